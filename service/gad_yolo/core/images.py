@@ -1,0 +1,237 @@
+"""The one decoder: any image that a user hands over, to upright 8-bit RGB."""
+
+import contextlib
+import io
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from gad_yolo.core.boxes import Pixels
+from gad_yolo.core.errors import BadImage, GadYoloError, TooLarge
+from gad_yolo.core.limits import Limits
+
+ImageLike = bytes | str | os.PathLike[str] | Image.Image | Pixels
+LeastScale = Callable[[int, int], float]
+"""From a frame's upright width and height, the smallest scale at which its pixels are needed."""
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+SUFFIXES = frozenset(
+    f".{name}" for name in "jpg jpeg jfif png webp bmp gif tif tiff ppm pgm avif".split()
+)
+
+# Images above 4K are decoded one at a time, which bounds memory whatever the number of threads.
+LARGE_PIXELS = 9_000_000
+_large_image = threading.Lock()
+
+# EXIF orientation: whether to swap the axes, then whether to reverse x and y.
+_ORIENTATIONS = {
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+_END_OF_JPEG = b"\xff\xd9"
+
+# The limit on pixels is applied here, with a message of its own.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An upright image, perhaps decoded at less than its full size."""
+
+    pixels: Pixels
+    """(y, x, 3) RGB, or (y, x, 4) with a fourth channel that means nothing."""
+    width: int
+    height: int
+    extent: tuple[float, float, float, float]
+    """What `pixels` covers, as x1, y1, x2, y2 in source pixels.
+
+    A reduced JPEG rounds its size up, so this may reach a few pixels past the image.
+    """
+
+    @classmethod
+    def of(cls, pixels: Pixels, width: int, height: int) -> "Frame":
+        return cls(pixels, width, height, (0, 0, width, height))
+
+
+Reader = Callable[[LeastScale, int], Frame]
+"""`decode` with its source filled in, or the like for a video frame."""
+
+
+def decode(
+    source: ImageLike,
+    least_scale: LeastScale = lambda width, height: 1.0,
+    max_pixels: int = Limits.max_pixels,
+) -> Frame:
+    if isinstance(source, np.ndarray):
+        return _from_array(source, max_pixels)
+    with _reading():
+        if isinstance(source, Image.Image):
+            return _load(source, b"", None, max_pixels)
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        if data.startswith(b"\xff\xd8"):
+            data = data.rstrip(b"\0")  # Space reserved for a file that was never finished.
+        with _open(data) as image:
+            return _load(image, data, least_scale, max_pixels)
+
+
+def full_size(read: Reader) -> Pixels:
+    """All the (y, x, 3) RGB pixels of a frame that has been accepted already."""
+    return np.ascontiguousarray(read(lambda width, height: 1.0, sys.maxsize).pixels[..., :3])
+
+
+def upright_size(source: bytes | Path) -> tuple[int, int]:
+    """Width and height from the header alone."""
+    with _reading(), _open(source) as image:
+        return _upright(image.size, _orientation(image)[0])
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except GadYoloError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise TooLarge(f"the image has too many pixels: {error}") from None
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise BadImage(f"cannot read the image: {error.strerror}") from None
+    except Exception as error:  # Pillow's decoders raise many types on damaged data.
+        raise BadImage(f"the image is truncated or damaged: {error}") from None
+
+
+def _open(source: bytes | Path) -> ImageFile.ImageFile:
+    try:
+        return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, "r", FORMATS)
+    except UnidentifiedImageError:
+        start = (source if isinstance(source, bytes) else source.read_bytes())[:64]
+    if not start:
+        raise BadImage("the image is empty: 0 bytes")
+    if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
+        raise BadImage("not an image but HTML or XML text, such as a camera's login or error page")
+    raise BadImage(
+        f"not an image in a known format ({', '.join(FORMATS)}), or its header is damaged: "
+        f"it starts with {start[:16]!r}"
+    )
+
+
+def _from_array(array: Pixels, max_pixels: int) -> Frame:
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))
+    if array.dtype != np.uint8 or not shaped or array.size == 0:
+        raise BadImage(
+            f"expected a uint8 array of (height, width, 3) RGB, not {array.dtype} of {array.shape}"
+        )
+    height, width = array.shape[:2]
+    require_size(width, height, max_pixels)
+    if array.shape[2:] != (3,):
+        array = _pixels(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
+    return Frame.of(array, width, height)
+
+
+def require_size(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise TooLarge(
+            f"the image has {width}x{height} pixels, "
+            f"and the limit is {max_pixels / 1e6:g} megapixels"
+        )
+
+
+def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
+    # Pillow turns a TIFF by itself, and would decode a whole PNG to look for late metadata.
+    if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
+        return False, False, False
+    tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _ORIENTATIONS.get(tag, (False, False, False))
+
+
+def _upright(size: tuple[int, int], swap: bool) -> tuple[int, int]:
+    return (size[1], size[0]) if swap else size
+
+
+def _load(
+    image: Image.Image,
+    data: bytes,
+    least_scale: LeastScale | None,
+    max_pixels: int,
+) -> Frame:
+    require_size(*image.size, max_pixels)
+    swap, reverse_x, reverse_y = _orientation(image)
+    width, height = _upright(image.size, swap)
+    with _large_image if width * height > LARGE_PIXELS else contextlib.nullcontext():
+        reduction = 1
+        if least_scale and isinstance(image, ImageFile.ImageFile):
+            reduction = _reduce(image, least_scale(width, height))
+            image.decodermaxblock = len(data)
+        pixels = _pixels(image)
+        if data and image.format in ("JPEG", "MPO") and _ends_early(data, pixels):
+            raise BadImage("the image is truncated: its data ends before its last row")
+        if swap:
+            pixels = np.asarray(cv2.transpose(pixels))
+        if reverse_x or reverse_y:
+            pixels = np.asarray(cv2.flip(pixels, -1 if reverse_x and reverse_y else int(reverse_x)))
+    right, bottom = pixels.shape[1] * reduction, pixels.shape[0] * reduction
+    left, top = (width - right) * reverse_x, (height - bottom) * reverse_y
+    return Frame(pixels, width, height, (left, top, left + right, top + bottom))
+
+
+def _reduce(image: Image.Image, scale: float) -> int:
+    """Ask for a JPEG at 1/2, 1/4 or 1/8 of its size, and return the divisor."""
+    width, height = image.size
+    drafted = image.draft(None, (max(1, round(width * scale)), max(1, round(height * scale))))
+    return round(width / drafted[1][2]) if drafted else 1
+
+
+def _pixels(image: Image.Image) -> Pixels:
+    if image.mode.startswith(("I", "F")):
+        return _from_deep_grey(image)
+    if image.has_transparency_data:
+        overlay = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(overlay, mask=overlay)
+    elif image.mode != "RGB":
+        image = image.convert("RGB")
+    # Pillow keeps RGB in four bytes. Pasting into a shared buffer releases the interpreter lock,
+    # which `np.asarray(image)` holds throughout.
+    pixels = np.empty((image.height, image.width, 4), np.uint8)
+    view = Image.frombuffer("RGBA", image.size, pixels)
+    image.load()
+    view.im.paste(image.im, (0, 0, *image.size))
+    return pixels
+
+
+def _from_deep_grey(image: Image.Image) -> Pixels:
+    """Sensors put 8 to 16 bits in a wider sample, so the range comes from the brightest one."""
+    samples = np.asarray(image)
+    brightest = float(samples.max())
+    if image.mode == "F" and brightest <= 1:
+        white = 1.0
+    else:
+        white = 2.0 ** max(8, int(brightest).bit_length()) - 1
+    grey = cv2.convertScaleAbs(samples.astype(np.float32), alpha=255 / white)
+    return np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB))
+
+
+def _ends_early(data: bytes, pixels: Pixels) -> bool:
+    """Whether a JPEG has an end marker before its last block, which libjpeg fills with grey.
+
+    A picture may really end in that grey, so this checks: more data changes only a short one.
+    """
+    if pixels[-1, -1, :3].tolist() != [128, 128, 128]:
+        return False
+    header, marker, scan = data.rpartition(b"\xff\xda")
+    longer = header + marker + scan.replace(_END_OF_JPEG, b"\xa5\x5a\xc3" * 64 + _END_OF_JPEG, 1)
+    with _open(data) as whole, _open(longer) as extended:
+        for image in (whole, extended):
+            image.draft(None, (1, 1))
+        return whole.tobytes() != extended.tobytes()

@@ -1,0 +1,64 @@
+"""Fitting a frame into a network input, and mapping boxes back."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gad_yolo.core.boxes import Floats, Pixels, clip
+from gad_yolo.core.spec import Preprocessing
+
+Window = tuple[float, float, float, float]
+"""x1, y1, x2, y2 in pixels of the upright source image."""
+
+
+@dataclass(frozen=True)
+class Letterbox:
+    """Where a window of the source lies in the input."""
+
+    window: Window
+    shape: tuple[int, int]
+    """Width and height of the input."""
+    content: tuple[int, int, int, int]
+    """Left, top, width and height of the picture within the input."""
+
+    @classmethod
+    def fit(cls, window: Window, preprocessing: Preprocessing) -> "Letterbox":
+        """Scale the long side to the model's size, and pad to the smallest shape that holds it."""
+        sides = window[2] - window[0], window[3] - window[1]
+        width, height = (max(1, round(side * preprocessing.size / max(sides))) for side in sides)
+        holding = (s for s in preprocessing.shapes if s[0] >= width and s[1] >= height)
+        shape = min(holding, key=lambda s: s[0] * s[1])
+        left, top = (shape[0] - width) // 2, (shape[1] - height) // 2
+        return cls(window, shape, (left, top, width, height))
+
+    def apply(self, pixels: Pixels, pad_value: int) -> Pixels:
+        """The window's RGB or RGBX pixels, at any resolution, to a (y, x, 3) input."""
+        left, top, width, height = self.content
+        right, bottom = self.shape[0] - width - left, self.shape[1] - height - top
+        picture = resize(pixels, width, height)
+        if picture.shape[2] == 4:
+            picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB))
+        padding = top, bottom, left, right
+        return np.asarray(
+            cv2.copyMakeBorder(picture, *padding, cv2.BORDER_CONSTANT, value=(pad_value,) * 3)
+        )
+
+    def invert(self, xyxy: Floats) -> Floats:
+        """Boxes in input pixels to boxes in source pixels, clipped to the window."""
+        x1, y1, x2, y2 = self.window
+        left, top, width, height = self.content
+        pad, scale, origin = np.array(
+            [[left, top] * 2, [(x2 - x1) / width, (y2 - y1) / height] * 2, [x1, y1] * 2], np.float32
+        )
+        return clip((xyxy - pad) * scale + origin, *self.window)
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Bilinear, after as many halvings as it takes for every source pixel to count."""
+    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
+        half = pixels.shape[1] // 2, pixels.shape[0] // 2
+        pixels = np.asarray(cv2.resize(pixels, half))
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    return np.asarray(cv2.resize(pixels, (width, height)))
