@@ -1,0 +1,84 @@
+"""OpenVINO, the default on a CPU."""
+
+import io
+import os
+import threading
+
+import numpy as np
+
+from gad_yolo.backends.cache import cache_path, cached
+from gad_yolo.backends.lanes import Lanes
+from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.core.boxes import Floats, Pixels
+from gad_yolo.core.manifest import StoredFile
+from gad_yolo.core.repository import StoredModel
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+import openvino as ov
+
+MAX_STREAMS = 16
+
+
+class OpenVinoBackend:
+    """Under load each core works on a frame of its own, and a frame that is alone gets them all.
+
+    The graph is compiled for each shape, when that shape is first used.
+    """
+
+    def __init__(self, model: StoredModel, target: Target, tuning: Tuning) -> None:
+        self.target, self.max_batch = target, tuning.batch_on(target)
+        self.lanes = min(tuning.threads, MAX_STREAMS)
+        self._model, self._tuning = model, tuning
+        self._graph = model.graph(target.precision)
+        self._core = ov.Core()
+        self._requests: dict[tuple[tuple[int, ...], int], Lanes[ov.InferRequest]] = {}
+        self._compiling: dict[object, threading.Lock] = {}
+
+    def run(self, images: Pixels, alone: bool = False) -> Floats:
+        with self._requests_for(images.shape[1:], 1 if alone else self.lanes).take() as request:
+            outputs = []
+            for image in images:
+                request.infer(image[None], share_inputs=True, share_outputs=True)
+                outputs.append(request.get_output_tensor().data[0].copy())
+        return outputs[0][None] if len(outputs) == 1 else np.stack(outputs)
+
+    def run_probe(self, name: str, maps: Floats) -> Floats:
+        graph = self._model.probe_graph(name, self.target.precision)
+        return self._compile(graph, maps.shape, 1)(maps)[0]
+
+    def _requests_for(self, shape: tuple[int, ...], streams: int) -> Lanes[ov.InferRequest]:
+        if (shape, streams) not in self._requests:
+            with self._compiling.setdefault((shape, streams), threading.Lock()):
+                if (shape, streams) not in self._requests:
+                    compiled = self._compile(self._graph, (1, *shape), streams)
+                    requests = (compiled.create_infer_request() for _ in range(streams))
+                    self._requests[shape, streams] = Lanes(requests)
+        return self._requests[shape, streams]
+
+    def _compile(self, graph: StoredFile, shape: tuple[int, ...], streams: int) -> ov.CompiledModel:
+        config = {
+            "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it picks bf16 on some processors.
+            "NUM_STREAMS": streams,
+            "INFERENCE_NUM_THREADS": self._tuning.threads,
+            "ENABLE_CPU_PINNING": False,  # The decoding threads share these cores.
+            "ENABLE_HYPER_THREADING": streams > 1,
+        }
+
+        def build() -> bytes:
+            model = self._core.read_model(self._model.read(graph))
+            model.reshape(list(shape))
+            blob = io.BytesIO()
+            self._core.compile_model(model, "CPU", config).export_model(blob)
+            return blob.getvalue()
+
+        host = [
+            self._core.get_property("CPU", name)
+            for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
+        key = graph.sha256, shape, config, ov.get_version(), host, os.getenv("ONEDNN_MAX_CPU_ISA")
+        return cached(
+            cache_path(self._tuning.cache, key, ".openvino"),
+            build,
+            lambda blob: self._core.import_model(io.BytesIO(blob), "CPU", config),
+        )

@@ -1,0 +1,47 @@
+"""One frame on its way through the scheduler."""
+
+import math
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from gad_yolo.core.boxes import Floats
+from gad_yolo.core.detections import Detections
+from gad_yolo.core.options import Options
+from gad_yolo.core.zones import Zones
+from gad_yolo.inference.detector import EVERYWHERE, Detector
+from gad_yolo.inference.views import Source, Views
+
+STAGES = ("decode", "queue", "inference", "postprocess")
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """Wait on `future` for the boxes or the error. Cancel it to drop the work."""
+
+    detector: Detector
+    source: Source
+    options: Options
+    camera_id: str | None = None
+    address: str = ""
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    zones: Zones = EVERYWHERE
+    future: Future[Detections] = field(default_factory=Future)
+    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    """Time spent in each stage. `queue` is all the time spent in no other."""
+
+    # The rest belongs to the scheduler.
+    created: float = field(default_factory=time.monotonic)
+    sender: str = field(init=False)
+    size: int = field(init=False)
+    views: Views | None = None
+    outputs: dict[int, Floats] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.sender = self.camera_id or f"at {self.address}"
+        self.size = len(self.source) if isinstance(self.source, bytes) else 0
+
+    @property
+    def tiled(self) -> bool:
+        return self.options.tiles != "off"

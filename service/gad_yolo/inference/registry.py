@@ -1,0 +1,99 @@
+"""The models that a service has loaded, each proved and warm before it takes traffic."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.backends.selection import Selection, open_model, select
+from gad_yolo.core.errors import BadOption, GadYoloError, ModelNotLoaded, NotReady
+from gad_yolo.core.limits import Limits
+from gad_yolo.core.repository import Model
+from gad_yolo.inference.detector import Detector
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    model: Model
+    selection: Selection
+    detector: Detector
+    identity: dict[str, str]
+    """Name, version, back end, device and precision."""
+
+    def __str__(self) -> str:
+        return f"{self.model.name}:{self.model.version}"
+
+
+def warm(detector: Detector) -> None:
+    """Run every shape at every batch size, so that no request pays for a first time."""
+    backend = detector.backend
+
+    def run(shape: tuple[int, int], alone: bool) -> None:
+        images = np.zeros((backend.max_batch, shape[1], shape[0], 3), np.uint8)
+        for size in [1] if alone else [*range(backend.max_batch, 0, -1)] * backend.lanes:
+            backend.run(images[:size], alone)
+
+    shapes = detector.spec.preprocessing.shapes
+    with ThreadPoolExecutor(backend.lanes) as pool:
+        list(pool.map(run, shapes * 2, [False] * len(shapes) + [True] * len(shapes)))
+
+
+class Registry:
+    def __init__(
+        self,
+        references: Sequence[str],
+        repository: Path | None,
+        target: Target,
+        tuning: Tuning,
+        limits: Limits,
+    ) -> None:
+        """Opens the models, which is quick, so that a wrong name fails at once."""
+        self._references, self._repository = references, repository
+        self._target, self._tuning, self._limits = target, tuning, limits
+        self.opened = [open_model(reference, repository) for reference in references]
+        names = [f"{model.name}:{model.version}" for model in self.opened]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise BadOption(f"--model names {min(twice)} twice")
+        self.served: tuple[Served, ...] = ()
+
+    def load(self) -> None:
+        self.served = tuple(map(self._serve, self.opened))
+
+    def reload(self) -> None:
+        """Swap in each model's newest version. One that fails leaves the old one serving."""
+        for place, (reference, old) in enumerate(zip(self._references, self.served, strict=True)):
+            try:
+                model = open_model(reference, self._repository)
+                if (model.name, model.version) != (old.model.name, old.model.version):
+                    new = self._serve(model)
+                    self.served = (*self.served[:place], new, *self.served[place + 1 :])
+            except Exception as error:
+                expected = isinstance(error, GadYoloError)
+                log.error("refused: %s; %s keeps serving", error, old, exc_info=not expected)
+
+    def get(self, reference: str | None = None) -> Served:
+        """`name` or `name:version` among the loaded models. No file is ever looked up here."""
+        served = self.served
+        if not served:
+            raise NotReady("the model is still loading")
+        for entry in served:
+            if reference in (None, entry.model.name, str(entry)):
+                return entry
+        loaded = ", ".join(map(str, served))
+        raise ModelNotLoaded(f"model {reference!r} is not loaded; this service has {loaded}")
+
+    def _serve(self, model: Model) -> Served:
+        selection = select(model, self._target, self._tuning)
+        detector = Detector(model.spec, selection.backend, self._limits)
+        warm(detector)
+        identity = {"name": model.name, "version": model.version, **vars(detector.backend.target)}
+        served = Served(model, selection, detector, identity)
+        fallen = ", having fallen back" if selection.rejected else ""
+        log.info("%s passed its checks with %s%s", served, detector.backend.target, fallen)
+        return served
