@@ -1,0 +1,30 @@
+# From scratch, for the most learning in each hour: small crops full of objects, and Muon.
+image_size: 640
+epochs: 100
+min_steps: 10
+batch: 16
+pgi: false
+optimizer: muon
+rate: 0.006
+momentum: 0.9
+weight_decay: 0.04
+warmup_epochs: 0.4
+decay_share: 0.6
+final_rate: 0.02
+ema: 0.995
+patience: 50
+closing_share: 0.03
+augmentation:
+  crop: 0.5
+  regions: {1: 0.25, 2: 0.4, 4: 0.35}
+  around_objects: 0.9
+  rare_classes: 0.5
+  scale: [0.45, 1.4]
+  log_scale: true
+  stretch: 0.2
+  translate: 0.1
+  flip: 0.5
+  hsv: [0.03, 0.6, 0.4]
+  night: 0.12
+  blur: 0.15
+  jpeg: 0.15
