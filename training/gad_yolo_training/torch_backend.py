@@ -133,4 +133,5 @@ def checkpoint_of(model: Model) -> Checkpoint:
 
 def open_backend(model: Model, target: Target, tuning: Tuning) -> TorchBackend:
     network, batch = checkpoint_of(model).network(), tuning.batch_on(target)
-    return TorchBackend(model.spec, network, target, batch, model.probes(), target.device != "cpu")
+    graphs = tuning.cuda_graphs and target.device != "cpu"
+    return TorchBackend(model.spec, network, target, batch, model.probes(), graphs)

@@ -19,6 +19,9 @@ import openvino as ov
 
 MAX_STREAMS = 16
 
+# The bindings deadlock if two threads are the first to convert a type at once, so do it here.
+ov.Tensor(np.zeros(1, ov.Type.f32.to_dtype()), shared_memory=True).data.copy()
+
 
 class OpenVinoBackend:
     """Under load each core works on a frame of its own, and a frame that is alone gets them all.
@@ -32,6 +35,8 @@ class OpenVinoBackend:
         self._model, self._tuning = model, tuning
         self._graph = model.graph(target.precision)
         self._core = ov.Core()
+        self._converted: dict[str, ov.Model] = {}
+        self._converting = threading.Lock()
         self._requests: dict[tuple[tuple[int, ...], int], Lanes[ov.InferRequest]] = {}
         self._compiling: dict[object, threading.Lock] = {}
 
@@ -56,6 +61,13 @@ class OpenVinoBackend:
                     self._requests[shape, streams] = Lanes(requests)
         return self._requests[shape, streams]
 
+    def _convert(self, graph: StoredFile) -> ov.Model:
+        # `Core.read_model` is quicker, but its INT8 model computes Ghost-MSConv's join wrongly.
+        with self._converting:
+            if graph.file not in self._converted:
+                self._converted[graph.file] = ov.convert_model(io.BytesIO(self._model.read(graph)))
+            return self._converted[graph.file].clone()
+
     def _compile(self, graph: StoredFile, shape: tuple[int, ...], streams: int) -> ov.CompiledModel:
         config = {
             "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it picks bf16 on some processors.
@@ -66,7 +78,7 @@ class OpenVinoBackend:
         }
 
         def build() -> bytes:
-            model = self._core.read_model(self._model.read(graph))
+            model = self._convert(graph)
             model.reshape(list(shape))
             blob = io.BytesIO()
             self._core.compile_model(model, "CPU", config).export_model(blob)

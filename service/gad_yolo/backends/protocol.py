@@ -34,6 +34,8 @@ class Tuning:
     threads: int = field(default_factory=available_cpus)
     max_batch: int | None = None
     """None leaves it to the back end."""
+    cuda_graphs: bool = True
+    """Without them torch runs eagerly, which is the baseline of `gad-yolo bench`."""
 
     def batch_on(self, target: Target) -> int:
         """A CPU is as fast on single frames, and a GPU gains up to about 16."""

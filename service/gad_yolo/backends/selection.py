@@ -71,6 +71,20 @@ def gpu_count() -> int:
     return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
+def require_gpu(target: Target) -> None:
+    if target.device != "cpu" and target.gpu_index >= gpu_count():
+        raise BackendFailure(
+            f"no GPU {target.device}: the NVIDIA driver shows {gpu_count()}. "
+            "To run on the CPU, set the device to cpu"
+        )
+
+
+def describe_failure(error: Exception) -> str:
+    """One line. Each runtime has error types of its own, so the type is part of it."""
+    kind = "" if isinstance(error, GadYoloError) else f"{type(error).__name__}: "
+    return kind + " ".join(str(error).split())
+
+
 def installed(backend: str) -> bool:
     return backend in sys.modules or importlib.util.find_spec(backend) is not None
 
@@ -131,23 +145,19 @@ def select(model: Model, wanted: Target, tuning: Tuning) -> Selection:
             t for t in choices if t.precision != "int8" or model.spec.cpu_precision == "int8"
         ]
     first = choices[0]
-    if first.device != "cpu" and first.gpu_index >= gpu_count():
-        raise BackendFailure(
-            f"no GPU {first.device}: the NVIDIA driver shows {gpu_count()}. "
-            "To run on the CPU, set the device to cpu"
-        )
+    require_gpu(first)
     choices = [t for t in choices if installed(t.backend)] if wanted.backend == "auto" else [first]
     rejected: dict[Target, str] = {}
-    for target in choices or [first]:
+    choices = choices or [first]
+    for target in choices:
         try:
             backend = open_backend(model, target, tuning)
             require(checks := prove(backend, model))
             return Selection(backend, checks, rejected)
-        except Exception as error:  # Each runtime has error types of its own.
-            if isinstance(error, MissingExtra) and len(choices) <= 1:
+        except Exception as error:
+            if isinstance(error, MissingExtra) and len(choices) == 1:
                 raise
-            kind = "" if isinstance(error, GadYoloError) else f"{type(error).__name__}: "
-            rejected[target] = kind + " ".join(str(error).split())
+            rejected[target] = describe_failure(error)
             if target != choices[-1]:
                 log.warning("%s failed, trying the next back end: %s", target, rejected[target])
     causes = "; ".join(f"{target}: {cause}" for target, cause in rejected.items())

@@ -17,7 +17,7 @@ class Address:
     scheme: str
     """One of `SCHEMES`, or `file`."""
     location: str = field(repr=False)
-    """The URL without user and password, or the path. It too may hold a token, so it is not shown."""
+    """The path, or the URL without user and password. It may hold a token, so it is not shown."""
     user: str | None = field(default=None, repr=False)
     password: str = field(default="", repr=False)
 
@@ -30,6 +30,8 @@ class Address:
             match = _CREDENTIALS.fullmatch(text)
         user, password = None, ""
         if match:
+            if re.search(r"@[\w.${}:\[\]-]+[/?]", match[3] or ""):
+                raise ValueError("two places look like `@host/`: write the other @ as %40")
             text = match[1] + _expand(match[4])
             user, password = (_expand(unquote(part or "")) for part in match.group(2, 3))
         scheme, separator, rest = text.partition("://")

@@ -58,7 +58,7 @@ def read_cameras(path: Path, spec: ModelSpec, limits: Limits) -> list[CameraConf
 def _camera(entry: Any, folder: Path) -> CameraConfig:
     if not isinstance(entry, dict):
         raise BadOption("expected keys such as `id:` and `url:`")
-    values = {key: value for key, value in entry.items() if value is not None}
+    values = {k: v for k, v in entry.items() if v is not None or k not in CameraConfig.model_fields}
     if not all(isinstance(key, str) and key.replace("-", "_").isidentifier() for key in values):
         raise BadOption("a key is malformed: is the space after a colon missing?")
     if "url" in entry:

@@ -51,7 +51,7 @@ def _read_snapshots(
                 body = _body(reply)
             finally:
                 reply.close()
-            if body.startswith(b"#EXTM3U") or body[4:8] == b"ftyp" and b"avif" not in body[:32]:
+            if body.startswith(b"#EXTM3U") or (body[4:8] == b"ftyp" and b"avif" not in body[:32]):
                 return kind
             yield Capture(body)
     return ""

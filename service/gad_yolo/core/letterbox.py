@@ -30,6 +30,8 @@ class Letterbox:
         holding = (s for s in preprocessing.shapes if s[0] >= width and s[1] >= height)
         shape = min(holding, key=lambda s: s[0] * s[1])
         left, top = (shape[0] - width) // 2, (shape[1] - height) // 2
+        if preprocessing.placement == "top-left":
+            left = top = 0
         return cls(window, shape, (left, top, width, height))
 
     def apply(self, pixels: Pixels, pad_value: int) -> Pixels:

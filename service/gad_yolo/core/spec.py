@@ -1,6 +1,7 @@
 """What travels with a set of weights: its classes, its architecture and its preprocessing."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from gad_yolo.core.validation import Record
 
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
+Placement = Literal["center", "top-left"]
 Shape = tuple[Side, Side]
 """Width and height of a network input."""
 
@@ -32,13 +34,14 @@ class Architecture(Record):
 class Preprocessing(Record):
     shapes: Annotated[tuple[Shape, ...], Field(min_length=1)]
     pad_value: Annotated[int, Field(ge=0, le=255)] = 114
-    placement: Literal["center"] = "center"
+    placement: Placement = "center"
 
     @classmethod
-    def for_size(cls, size: int) -> Self:
+    def for_size(cls, size: int, placement: Placement = "center") -> Self:
         """Shapes for 16:9, 4:3 and square frames, and their portrait forms."""
         wide = [(size, math.ceil(size * ratio / 32) * 32) for ratio in (9 / 16, 3 / 4, 1)]
-        return cls(shapes=tuple(dict.fromkeys([*wide, *(shape[::-1] for shape in wide)])))
+        shapes = dict.fromkeys([*wide, *(shape[::-1] for shape in wide)])
+        return cls(shapes=tuple(shapes), placement=placement)
 
     @property
     def size(self) -> int:
@@ -66,7 +69,8 @@ class ModelSpec(Record):
             raise ValueError(f"groups name unknown classes: {', '.join(sorted(unknown))}")
         return self
 
-    def group_ids(self) -> list[int]:
-        """For each class, the id of the first class of its group, or its own id."""
-        leaders = {name: group[0] for group in self.groups for name in group}
-        return [self.classes.index(leaders.get(name, name)) for name in self.classes]
+
+def group_ids(classes: Sequence[str], groups: Sequence[Sequence[str]]) -> list[int]:
+    """For each class, the id of the first class of its group, or its own id."""
+    leaders = {name: group[0] for group in groups for name in group}
+    return [classes.index(leaders.get(name, name)) for name in classes]

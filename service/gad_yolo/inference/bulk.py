@@ -1,6 +1,5 @@
 """Many frames through one detector, with the device as busy as the service keeps it."""
 
-import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -10,7 +9,7 @@ from gad_yolo.core.cpus import available_cpus
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.options import Options
 from gad_yolo.inference.detector import Detector
-from gad_yolo.inference.fair_queue import QueueLimits
+from gad_yolo.inference.fair_queue import UNBOUNDED
 from gad_yolo.inference.job import Job
 from gad_yolo.inference.scheduler import Scheduler
 from gad_yolo.inference.views import Source
@@ -23,9 +22,9 @@ def detect_all(
 ) -> Iterator[tuple[T, Future[Detections]]]:
     """Each frame's tag and future, in order. Only a few batches are read ahead."""
     detector.check(options)
-    backend, unbounded = detector.backend, QueueLimits(*[sys.maxsize] * 4)
+    backend = detector.backend
     window: deque[tuple[T, Future[Detections]]] = deque()
-    with Scheduler(available_cpus(), backend.lanes, backend.max_batch, unbounded) as scheduler:
+    with Scheduler(available_cpus(), backend.lanes, backend.max_batch, UNBOUNDED) as scheduler:
         for tag, source in frames:
             scheduler.submit([job := Job(detector, source, options)])
             window.append((tag, job.future))

@@ -19,7 +19,7 @@ from gad_yolo.core.limits import Limits
 from gad_yolo.core.nms import nms
 from gad_yolo.core.options import Options
 from gad_yolo.core.repository import DEFAULT_MODEL
-from gad_yolo.core.spec import ModelSpec
+from gad_yolo.core.spec import ModelSpec, group_ids
 from gad_yolo.core.validation import parse
 from gad_yolo.core.zones import Zones
 from gad_yolo.inference import tiling
@@ -43,7 +43,7 @@ class Detector:
 
     def __init__(self, spec: ModelSpec, backend: Backend, limits: Limits = DEFAULT_LIMITS) -> None:
         self.spec, self.backend, self.limits = spec, backend, limits
-        self._groups = np.array(spec.group_ids())
+        self._groups = np.array(group_ids(spec.classes, spec.groups))
 
     @classmethod
     def load(

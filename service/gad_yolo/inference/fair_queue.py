@@ -1,5 +1,6 @@
 """Frames that wait, still compressed: a bounded line for each sender, served in turn."""
 
+import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,10 @@ class QueueLimits:
     bytes: int = 256 << 20
     sender_frames: int = 128
     sender_bytes: int = 128 << 20
+
+
+UNBOUNDED = QueueLimits(*[sys.maxsize] * 4)
+"""For a caller that bounds what it submits."""
 
 
 @dataclass

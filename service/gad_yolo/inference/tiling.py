@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gad_yolo.core.boxes import Floats, Ints, area, intersection
 from gad_yolo.core.errors import TooLarge
@@ -67,7 +66,10 @@ def merge(
     `views` indexes `windows`, whose first is the whole frame. Each view's boxes have been through
     NMS, so two boxes of one view are two objects, and only boxes of different views are merged.
     """
-    cut = _cut_by_tile(xyxy, np.array(windows, np.float32), views)
+    frame, seen = np.array(windows[0], np.float32), np.array(windows, np.float32)[views]
+    margin = EDGE * (seen[:, 2:] - seen[:, :2]).max(1, keepdims=True)
+    cut = ((np.abs(xyxy - seen) <= margin) & (seen != frame)).any(1)
+    grown = xyxy + margin * np.array([-1, -1, 1, 1], np.float32)
     boxes, kept = xyxy.copy(), []
     for group in set(groups.tolist()):
         members = np.flatnonzero(groups == group)
@@ -75,27 +77,21 @@ def merge(
         whole = members[~cut[members]]
         whole = whole[nms(xyxy[whole], scores[whole], groups[whole], SAME_OBJECT_IOU)]
         pieces = members[cut[members]]
-        covered = intersection(xyxy[pieces], xyxy[whole]) > COVERED * area(xyxy[pieces])[:, None]
+        covered = intersection(xyxy[pieces], grown[whole]) > COVERED * area(xyxy[pieces])[:, None]
         covered &= views[pieces, None] != views[whole]
-        kept += [*whole, *_join(boxes, pieces[~covered.any(1)], views, windows)]
+        kept += [*whole, *_join(boxes, pieces[~covered.any(1)], views, seen)]
     rows = np.array(kept, np.int64)
     rows = rows[np.argsort(-scores[rows], kind="stable")]
     return rows, boxes[rows]
 
 
-def _cut_by_tile(xyxy: Floats, windows: Floats, views: Ints) -> NDArray[np.bool_]:
-    own = windows[views]
-    margin = EDGE * (own[:, 2:] - own[:, :2]).max(1, keepdims=True)
-    return np.asarray(((np.abs(xyxy - own) <= margin) & (own != windows[0])).any(1))
-
-
-def _join(boxes: Floats, pieces: Ints, views: Ints, windows: Sequence[Window]) -> list[int]:
+def _join(boxes: Floats, pieces: Ints, views: Ints, seen: Floats) -> list[int]:
     """Grow the best piece of each object, in `boxes`, over its pieces from other tiles.
 
     Two pieces are one object if they agree within the strip that both of their tiles see.
     """
-    own, seen = boxes[pieces], np.array(windows, np.float32)[views[pieces]]
-    shared, visible = intersection(own, own), intersection(own, seen)
+    own = boxes[pieces]
+    shared, visible = intersection(own, own), intersection(own, seen[pieces])
     same = shared > SAME_OBJECT_IOU * (visible + visible.T - shared)
     same &= views[pieces, None] != views[pieces]
     free, leaders = np.ones(len(pieces), bool), []

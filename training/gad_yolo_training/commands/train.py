@@ -82,7 +82,9 @@ def command(data: Sequence[Path], out: Path, start: str | None, **flags: Any) ->
         "classes": dataset.classes,
         "groups": _groups(flags["group"], dataset.classes),
         "architecture": architecture,
-        "preprocessing": Preprocessing.for_size(recipe.image_size),
+        "preprocessing": Preprocessing.for_size(
+            recipe.image_size, source.spec.preprocessing.placement if source else "center"
+        ),
     }
     spec = parse(ModelSpec, values)
 
@@ -134,7 +136,7 @@ def _architecture(flags: dict[str, Any], source: Checkpoint | None) -> Architect
 
 
 def _overrides(flags: dict[str, Any], source: Checkpoint | None) -> dict[str, Any]:
-    overrides = {"image_size": source.spec.preprocessing.size} if source else {}
+    overrides: dict[str, Any] = {"image_size": source.spec.preprocessing.size} if source else {}
     for change in flags["changes"]:
         key, _, text = change.partition("=")
         try:

@@ -9,6 +9,7 @@ import numpy as np
 from gad_yolo.core.boxes import Floats, Ints
 from gad_yolo.core.errors import GadYoloError
 
+TRAFFIC_CLASSES = ("bus", "car", "bicycle", "person", "truck", "motorcycle")
 EVERY_CLASS = -1
 _DROPPED = -2
 Box = tuple[float, float, float, float]

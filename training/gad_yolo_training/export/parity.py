@@ -4,10 +4,12 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import onnxruntime as ort
 
 from gad_yolo.backends.onnx_runtime import OnnxRuntimeBackend
 from gad_yolo.backends.proof import compare_candidates, prove, require
 from gad_yolo.backends.protocol import Backend, Target, Tuning
+from gad_yolo.core.boxes import Floats, Pixels
 from gad_yolo.core.images import ImageLike, decode
 from gad_yolo.core.letterbox import resize
 from gad_yolo.core.repository import StoredModel
@@ -40,3 +42,12 @@ def check_parity(
             name = f"{precision} at {shape[0]}x{shape[1]} in a batch of {size}"
             for want, got in zip(expected, backend.run(batch), strict=True):
                 require(compare_candidates(name, want, got, precision))
+
+
+def literal_answer(model: StoredModel, precision: str, image: Pixels) -> Floats:
+    """What the graph says, node by node, with none of the rewrites that a serving runtime makes."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    graph = model.read(model.graph(precision))
+    session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    return session.run(None, {"input": image[None]})[0][0]

@@ -30,7 +30,7 @@ from gad_yolo_training.data.sample import Sample
 from gad_yolo_training.evaluation.prediction import evaluate
 from gad_yolo_training.export import graphs
 from gad_yolo_training.export.card import model_card
-from gad_yolo_training.export.parity import check_parity
+from gad_yolo_training.export.parity import check_parity, literal_answer
 from gad_yolo_training.export.quantization import quantize
 from gad_yolo_training.model.probes import PROBES, draw_probe, probe_module
 from gad_yolo_training.torch_backend import TorchBackend
@@ -111,7 +111,7 @@ class _Builder:
         }
         changes: dict[str, Any] = {}
         if "int8" in detectors:
-            answers["int8"] = detectors["int8"].backend.run(known[None])[0]
+            answers["int8"] = literal_answer(model, "int8", known)
             changes["known_answer"] = self._store_arrays("known-answer.npz", answers)
         if release.validation:
             changes |= self._measure(manifest, detectors)

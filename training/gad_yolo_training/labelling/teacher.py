@@ -1,18 +1,29 @@
 """A large, slow detector from the Hugging Face hub that labels frames for a small one."""
 
+import os
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+from gad_yolo.core.errors import BadModel
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import transformers
 
 INPUT_SIZE = {"shortest_edge": 600, "longest_edge": 960}
 
 
 class Teacher:
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
-        self._processor = AutoImageProcessor.from_pretrained(name)
-        model = AutoModelForObjectDetection.from_pretrained(name)
+        transformers.logging.set_verbosity_error()
+        try:
+            self._processor = transformers.AutoImageProcessor.from_pretrained(name)
+            model = transformers.AutoModelForObjectDetection.from_pretrained(name)
+        except (OSError, ValueError) as error:
+            raise BadModel(f"cannot load the teacher {name}: {error}") from None
         self._model = model.eval().to(device, memory_format=torch.channels_last)
         self._device, self._dtype = device, dtype
         self.classes: dict[int, str] = dict(model.config.id2label)

@@ -48,7 +48,7 @@ class Recipe(Record):
 
 
 def load_recipe(name: str, modules: str, overrides: dict[str, Any]) -> Recipe:
-    """A shipped recipe or a YAML file, with `overrides` such as `{"augmentation.crop": 256}`."""
+    """A shipped recipe or a YAML file, with `overrides` of its keys or of its augmentation's."""
     path = RECIPES / f"{name}.yaml"
     if not path.is_file() and not (path := Path(name)).is_file():
         shipped = ", ".join(sorted(recipe.stem for recipe in RECIPES.iterdir()))
@@ -57,6 +57,5 @@ def load_recipe(name: str, modules: str, overrides: dict[str, Any]) -> Recipe:
     rate = recipe.rate_by_modules.get(len(modules.replace("none", "")), recipe.rate)
     values = recipe.model_dump() | {"rate": rate, "rate_by_modules": {}}
     for key, value in overrides.items():
-        inner = key.removeprefix("augmentation.")
-        (values if inner == key else values["augmentation"])[inner] = value
+        (values["augmentation"] if key in Augmentation.model_fields else values)[key] = value
     return parse(Recipe, values, "recipe")

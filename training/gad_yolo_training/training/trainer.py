@@ -145,7 +145,7 @@ class Trainer:
         figures = evaluate(Detector(run.spec, backend), run.validation, run.spec.classes).figures
         row = {name: figures[name] for name in VALIDATION_COLUMNS}
         fitness = (row["map50"] + row["map50_95"]) / 2
-        if fitness >= progress.best_fitness:
+        if fitness > progress.best_fitness:
             progress.best_fitness, progress.best_epoch = fitness, epoch
             threshold = figures["best_confidence"] or run.spec.confidence
             spec = run.spec.model_copy(update={"confidence": threshold})

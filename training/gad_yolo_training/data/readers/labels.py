@@ -32,7 +32,8 @@ class FrameLabels:
         if x2 < x1 or y2 < y1:
             raise BadDataset(f"{where}: the box has a negative width or height")
         if x2 == x1 or y2 == y1:
-            self._warnings.append(f"{where}: skipped a box of zero size")
+            what = "an ignored region that covers nothing" if ignored else "a zero-size box"
+            self._warnings.append(f"{where}: skipped {what}")
         elif self._size and (x1 >= self._size[0] or y1 >= self._size[1] or x2 <= 0 or y2 <= 0):
             width, height = self._size
             raise BadDataset(f"{where}: the box lies outside its {width}x{height} image")

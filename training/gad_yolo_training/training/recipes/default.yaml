@@ -5,7 +5,7 @@ min_steps: 10
 batch: 16
 pgi: false
 optimizer: muon
-rate: 0.006
+rate: 0.008
 momentum: 0.9
 weight_decay: 0.04
 warmup_epochs: 0.4

@@ -1,0 +1,139 @@
+"""gad-yolo against its peers, in turns on the same cores: `python -m loadtest.compare --help`"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+from tabulate import tabulate
+
+from loadtest.client import answered, flat_out, percentile_ms
+from loadtest.frames import read_frames
+
+SCRIPTS = Path(__file__).with_name("peers")
+PEERS = ("usual", "fast", "tuned")
+OFFLINE = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "False", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+
+
+def _set_up_peers(folder: Path, size: str, frames: Path) -> Path:
+    """Returns the Python of the peers' own environment."""
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        install = [python, "-m", "pip", "install", "-q", "-r", SCRIPTS / "requirements.txt"]
+        subprocess.run(install, check=True)
+        (folder / "installed").touch()
+    if not (folder / f"tuned-{size}_int8_openvino_model").exists():
+        prepare = [python, SCRIPTS / "prepare.py", size, frames.resolve()]
+        subprocess.run(prepare, cwd=folder, env=os.environ | OFFLINE, stdout=sys.stderr, check=True)
+    return python
+
+
+class Contestant:
+    """A server that is suspended outside its turns, so that its idle threads cost the others nothing."""
+
+    def __init__(self, command: Sequence[object], folder: Path | None) -> None:
+        """The port is added to `command` as its last argument."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}/detect"
+        self._process = subprocess.Popen(
+            [*map(str, command), str(port)],
+            cwd=folder,
+            env=os.environ | OFFLINE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def warm(self, frames: Sequence[bytes]) -> None:
+        deadline = time.monotonic() + 600
+        with self.turn():
+            while not asyncio.run(flat_out(self.url, frames, 1, 0.001))[1]:
+                if self._process.poll() is not None or time.monotonic() > deadline:
+                    raise click.ClickException(f"{self._process.args!r} did not start")
+                time.sleep(0.5)
+            asyncio.run(flat_out(self.url, frames, 6, 2))
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        os.killpg(self._process.pid, signal.SIGCONT)
+        yield
+        os.killpg(self._process.pid, signal.SIGSTOP)
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--frames", type=Path, required=True, help="A JPEG, or a folder of them.")
+@click.option("--model", "models", multiple=True, default=["traffic-t"], help="Repeats.")
+@click.option("--size", type=click.Choice(["t", "s", "c"]), default="t", help="The peers' size.")
+@click.option("--clients", default=6)
+@click.option("--rounds", default=5)
+@click.option("--seconds", default=5.0, help="Each turn's length.")
+@click.option("--peers-dir", type=Path, default=".peers", help="Their environment: about 6 GB.")
+def main(
+    frames: Path,
+    models: list[str],
+    size: str,
+    clients: int,
+    rounds: int,
+    seconds: float,
+    peers_dir: Path,
+) -> None:
+    """Print the median and range, over the rounds, of each rate and of our ratio to each peer."""
+    images, folder = read_frames(frames), peers_dir.absolute()
+    python = _set_up_peers(folder, size, frames)
+    ours = [sys.executable, "-m", "gad_yolo", "serve", "--device", "cpu"]
+    commands = {model: ([*ours, "--model", model, "--port"], None) for model in models}
+    peers = {peer: ([python, SCRIPTS / "serve.py", peer, size], folder) for peer in PEERS}
+    rates, latencies, contestants = defaultdict(list), defaultdict(list), {}
+    with contextlib.ExitStack() as running:
+        for name, command in {**commands, **peers}.items():
+            contestants[name] = running.enter_context(contextlib.closing(Contestant(*command)))
+            contestants[name].warm(images)
+        for _ in range(rounds):
+            for name, contestant in contestants.items():
+                with contestant.turn():
+                    calls, rate = asyncio.run(flat_out(contestant.url, images, clients, seconds))
+                    alone, _rate = asyncio.run(flat_out(contestant.url, images, 1, seconds / 4))
+                if len(answered(calls + alone)) < len(calls + alone):
+                    raise click.ClickException(f"{name} failed some requests")
+                rates[name].append(rate)
+                latencies[name].append(percentile_ms(alone, 50))
+                click.echo(f"{name}: {rate:.1f} frames/s", err=True)
+    rows = [
+        {
+            "server": name,
+            f"frames/s, {clients} clients": _spread(rates[name]),
+            "median ms, 1 client": _spread(latencies[name]),
+            **{
+                f"{model} over it": _spread(
+                    [a / b for a, b in zip(rates[model], rates[name], strict=True)]
+                )
+                for model in models
+                if name in PEERS
+            },
+        }
+        for name in contestants
+    ]
+    click.echo(tabulate(rows, "keys", "github"))
+
+
+if __name__ == "__main__":
+    main()

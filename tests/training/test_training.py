@@ -1,0 +1,113 @@
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from gad_yolo.core.boxes import iou
+from gad_yolo.core.repository import locate
+from gad_yolo_training.checkpoint import Checkpoint
+from gad_yolo_training.training.learner import Learner
+from gad_yolo_training.training.recipe import load_recipe
+from tests.support import PROGRAM, encode, free_port, refusal, report, toy, wait_until
+from tests.support.server import Server
+
+TINY = ["--image-size", 64, "--batch", 4, "--set", "min_steps=0", "--device", "cpu"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return toy.write_coco(tmp_path_factory.mktemp("data"), (("train", 8), ("val", 2)))
+
+
+def history(folder):
+    with (folder / "history.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_whole_chain_finds_the_objects(toy_model):
+    """The fixture has trained and exported. These pictures are new to the model."""
+    with Server("--model-repo", toy_model.repository, "--model", "toy") as server:
+        for seed in range(1000, 1005):
+            image, objects = toy.draw(seed)
+            found = {
+                d["label"]: d["box"]
+                for d in reversed(server.boxes(encode(image.resize((512, 384)))))
+            }
+            for kind, box in objects:
+                assert iou(np.array([found[toy.CLASSES[kind]]]) / 4, np.array([box])) > 0.5
+    assert (toy_model.run / "history.png").stat().st_size > 5000
+
+
+def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path):
+    flags = ["train", data, *TINY, "--epochs", 4, "--validate-every", 4]
+    report(*flags, "--out", tmp_path / "whole")
+    with subprocess.Popen([*PROGRAM, *map(str, flags), "--out", tmp_path / "cut"]) as process:
+        wait_until((tmp_path / "cut" / "last.safetensors").exists, 120)
+        process.kill()
+    assert Checkpoint.load(tmp_path / "cut" / "last.safetensors").notes["progress"]["step"] < 8
+    report(*flags, "--out", tmp_path / "cut")
+    whole, resumed = (
+        Checkpoint.load(tmp_path / name / "last.safetensors") for name in ("whole", "cut")
+    )
+    torch.testing.assert_close(resumed.tensors, whole.tensors, atol=0, rtol=0)
+    assert [row["epoch"] for row in history(tmp_path / "cut")] == ["1", "2", "3", "4"]
+    assert "differs in seed" in refusal(*flags, "--out", tmp_path / "cut", "--seed", 1)
+
+
+def test_two_processes_under_torchrun(data, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    launch += ["--master-addr", "127.0.0.1", "--master-port", free_port(), "-m", "gad_yolo"]
+    flags = ["train", data, *TINY, "--epochs", 2, "--recipe", "paper", "--out", tmp_path]
+    done = subprocess.run(
+        list(map(str, launch + flags)), capture_output=True, text=True, timeout=200
+    )
+    assert done.returncode == 0, done.stderr
+    notes = Checkpoint.load(tmp_path / "last.safetensors").notes
+    assert (notes["run"]["processes"], notes["progress"]["step"]) == (2, 2)
+    assert done.stdout.count("best.safetensors") == 1
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
+    message = refusal("train", data, *TINY, "--rate", 1e30, "--no-amp", "--out", tmp_path)
+    assert "stopped being finite at step" in message
+
+
+def test_a_run_stops_early_without_gain(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "step", lambda *_: [1.0, 1.0, 1.0])
+    report("train", data, *TINY, "--patience", 2, "--epochs", 9, "--out", tmp_path)
+    assert len(history(tmp_path)) == 3
+
+
+def test_fine_tuning_keeps_the_rows_of_classes_that_match(data, tmp_path):
+    flags = [
+        "--from",
+        "traffic-t",
+        "--classes",
+        "walker=person,car",
+        "--rate",
+        1e-12,
+        "--epochs",
+        1,
+    ]
+    report("train", data, *TINY, *flags, "--out", tmp_path)
+    start = Checkpoint.load(locate("traffic-t") / "weights.safetensors")
+    tuned, key = Checkpoint.load(tmp_path / "best.safetensors"), "network.head.classes.0.2.weight"
+    assert tuned.spec.classes == ("walker", "car")
+    torch.testing.assert_close(
+        tuned.tensors[key][1], start.tensors[key][start.spec.classes.index("car")]
+    )
+    assert not (start.tensors[key] - tuned.tensors[key][0]).abs().amax(1).lt(1e-3).any()
+    assert "has t" in refusal("train", data, "--from", "traffic-t", "--size", "s")
+
+
+def test_the_papers_recipe():
+    rates = [load_recipe("paper", modules, {}).rate for modules in ("none", "G", "AD", "GAD")]
+    assert rates == [0.03, 0.03, 0.027, 0.025]
+    recipe = load_recipe("paper", "GAD", {"rate": 0.03, "mixup": 0.5})
+    assert (recipe.rate, recipe.augmentation.mixup) == (0.03, 0.5)
+    assert round(recipe.epochs * recipe.closing_share) == 15
+    factors = [recipe.rate_factor(step, 22_000) for step in (0, 149, 11_000, 22_000)]
+    assert factors == pytest.approx([1 / 300, 0.4966, 0.505, 0.01], rel=1e-3)
