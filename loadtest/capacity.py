@@ -45,7 +45,7 @@ def main(
         middle = (good + bad) // 2
         good, bad = (middle, bad) if holds(middle) else (good, middle)
     click.echo(
-        f"{good} cameras at {fps:g} frames/s with p95 under {p95_ms:g} ms (peak {peak:.0f} frames/s)"
+        f"{good} cameras at {fps:g} frames/s, p95 under {p95_ms:g} ms (peak {peak:.0f} frames/s)"
     )
     if plot:
         for share in (0.1, 0.3, 1.05):

@@ -29,17 +29,17 @@ def _set_up_peers(folder: Path, size: str, frames: Path) -> Path:
     python = folder / "bin" / "python"
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        install = [python, "-m", "pip", "install", "-q", "-r", SCRIPTS / "requirements.txt"]
-        subprocess.run(install, check=True)
+        install = ["-m", "pip", "install", "-q", "-r", str(SCRIPTS / "requirements.txt")]
+        subprocess.run([python, *install], check=True)
         (folder / "installed").touch()
     if not (folder / f"tuned-{size}_int8_openvino_model").exists():
-        prepare = [python, SCRIPTS / "prepare.py", size, frames.resolve()]
+        prepare: list[str | Path] = [python, SCRIPTS / "prepare.py", size, frames.resolve()]
         subprocess.run(prepare, cwd=folder, env=os.environ | OFFLINE, stdout=sys.stderr, check=True)
     return python
 
 
 class Contestant:
-    """A server that is suspended outside its turns, so that its idle threads cost the others nothing."""
+    """A server, suspended outside its turns so that its idle threads cost the others nothing."""
 
     def __init__(self, command: Sequence[object], folder: Path | None) -> None:
         """The port is added to `command` as its last argument."""
@@ -100,11 +100,12 @@ def main(
     images, folder = read_frames(frames), peers_dir.absolute()
     python = _set_up_peers(folder, size, frames)
     ours = [sys.executable, "-m", "gad_yolo", "serve", "--device", "cpu"]
+    commands: dict[str, tuple[Sequence[object], Path | None]]
     commands = {model: ([*ours, "--model", model, "--port"], None) for model in models}
-    peers = {peer: ([python, SCRIPTS / "serve.py", peer, size], folder) for peer in PEERS}
+    commands |= {peer: ([python, SCRIPTS / "serve.py", peer, size], folder) for peer in PEERS}
     rates, latencies, contestants = defaultdict(list), defaultdict(list), {}
     with contextlib.ExitStack() as running:
-        for name, command in {**commands, **peers}.items():
+        for name, command in commands.items():
             contestants[name] = running.enter_context(contextlib.closing(Contestant(*command)))
             contestants[name].warm(images)
         for _ in range(rounds):

@@ -37,13 +37,13 @@ class Poster(FastHttpUser):
         self.options: Any = self.environment.parsed_options
         if self.options.frames not in FRAMES:
             FRAMES[self.options.frames] = read_frames(Path(self.options.frames))
-        self.frames = FRAMES[self.options.frames]
+        self.frames: list[Any] = FRAMES[self.options.frames]
         self.route = f"/detect?camera_id=locust-{uuid.uuid4().hex[:8]}"
 
     def post(self) -> None:
         frame, name = random.choice(self.frames), type(self).__name__
-        with self.client.post(
-            self.route, frame, headers=headers(), name=name, catch_response=True
+        with self.client.request(
+            "POST", self.route, data=frame, headers=headers(), name=name, catch_response=True
         ) as reply:
             if reply.status_code != 200:
                 reply.failure(f"status {reply.status_code}")

@@ -27,21 +27,27 @@ def is_loopback(host: str) -> bool:
 class RuntimeSettings(Record):
     """Where and how a model runs. Every command that loads one takes these."""
 
-    model_repo: Path | None = Field(None, description="Model repository. Default: ./model_repo.")
-    device: str = Field("auto", description="auto, cpu, cuda or cuda:N.")
-    backend: str = Field("auto", description="auto, openvino, tensorrt, onnxruntime or torch.")
-    precision: str = Field("auto", description="auto, fp32, fp16 or int8.")
-    threads: PositiveInt | None = Field(None, description="Default: the CPUs, within any quota.")
+    model_repo: Path | None = Field(
+        default=None, description="Model repository. Default: ./model_repo."
+    )
+    device: str = Field(default="auto", description="auto, cpu, cuda or cuda:N.")
+    backend: str = Field(
+        default="auto", description="auto, openvino, tensorrt, onnxruntime or torch."
+    )
+    precision: str = Field(default="auto", description="auto, fp32, fp16 or int8.")
+    threads: PositiveInt | None = Field(
+        default=None, description="Default: the CPUs, within any quota."
+    )
     max_batch: Annotated[int, Field(ge=1, le=256)] | None = Field(
-        None, description="Largest batch. Default: 1 on a CPU, 16 on a GPU."
+        default=None, description="Largest batch. Default: 1 on a CPU, 16 on a GPU."
     )
     cache_dir: Path | None = Field(
-        None, description="Engines and compiled models. Default: the user's cache folder."
+        default=None, description="Engines and compiled models. Default: the user's cache folder."
     )
     max_megapixels: Annotated[float, Field(gt=0, le=170)] = Field(
-        Limits.max_pixels / 1e6, description="Largest image."
+        default=Limits.max_pixels / 1e6, description="Largest image."
     )
-    max_tiles: PositiveInt = Field(Limits.max_tiles, description="Most tiles for an image.")
+    max_tiles: PositiveInt = Field(default=Limits.max_tiles, description="Most tiles for an image.")
 
     @property
     def target(self) -> Target:
@@ -62,39 +68,52 @@ class RuntimeSettings(Record):
 
 
 class Settings(RuntimeSettings):
-    host: str = Field("127.0.0.1", description="Address to listen on.")
-    port: Annotated[int, Field(ge=0, le=65535)] = Field(8000, description="Port to listen on.")
+    host: str = Field(default="127.0.0.1", description="Address to listen on.")
+    port: Annotated[int, Field(ge=0, le=65535)] = Field(
+        default=8000, description="Port to listen on."
+    )
     model: Annotated[tuple[str, ...], Field(min_length=1)] = Field(
-        (DEFAULT_MODEL,),
-        description="name, name:version, a folder or a checkpoint. Repeats; the first is the default.",
+        default=(DEFAULT_MODEL,),
+        description="name[:version], a folder or a checkpoint. Repeats; the first is the default.",
     )
-    cameras: Path | None = Field(None, description="YAML file of cameras.")
+    cameras: Path | None = Field(default=None, description="YAML file of cameras.")
     api_key: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = Field(
-        None, description="Require `Authorization: Bearer KEY`.", repr=False
+        default=None, description="Require `Authorization: Bearer KEY`.", repr=False
     )
-    no_auth: bool = Field(False, description="Serve beyond loopback without a key.")
+    no_auth: bool = Field(default=False, description="Serve beyond loopback without a key.")
     published_on: str | None = Field(
-        None, description="The address at which a container's port is published, if not --host."
+        default=None,
+        description="The address at which a container's port is published, if not --host.",
     )
     allowed_host: tuple[str, ...] = Field(
-        (), description="A host name by which a keyless loopback service may be called. Repeats."
+        default=(),
+        description="A host name by which a keyless loopback service may be called. Repeats.",
     )
-    max_body_mib: PositiveFloat = Field(64, description="Largest request body.")
-    max_images: PositiveInt = Field(64, description="Most images in a request.")
-    max_camera_labels: PositiveInt = Field(1000, description="Most camera labels in metrics.")
+    max_body_mib: PositiveFloat = Field(default=64, description="Largest request body.")
+    max_images: PositiveInt = Field(default=64, description="Most images in a request.")
+    max_camera_labels: PositiveInt = Field(
+        default=1000, description="Most camera labels in metrics."
+    )
     queue_frames: PositiveInt = Field(
-        QueueLimits.frames, description="Most waiting frames. One sender may hold an eighth."
+        default=QueueLimits.frames,
+        description="Most waiting frames. One sender may hold an eighth.",
     )
     queue_mib: PositiveFloat = Field(
-        QueueLimits.bytes / MIB, description="Most waiting bytes. One sender may hold half."
+        default=QueueLimits.bytes / MIB, description="Most waiting bytes. One sender may hold half."
     )
     upload_timeout: PositiveFloat = Field(
-        30, description="Seconds for a body to arrive. It may stall for a third of that."
+        default=30, description="Seconds for a body to arrive. It may stall for a third of that."
     )
-    check_interval: PositiveFloat = Field(30, description="Seconds between known-answer checks.")
-    hang_timeout: PositiveFloat = Field(60, description="Seconds until a batch counts as hung.")
-    log_format: Literal["text", "json"] = Field("text", description="text or json.")
-    access_log: bool = Field(False, description="Log every request, and not only those that fail.")
+    check_interval: PositiveFloat = Field(
+        default=30, description="Seconds between known-answer checks."
+    )
+    hang_timeout: PositiveFloat = Field(
+        default=60, description="Seconds until a batch counts as hung."
+    )
+    log_format: Literal["text", "json"] = Field(default="text", description="text or json.")
+    access_log: bool = Field(
+        default=False, description="Log every request, and not only those that fail."
+    )
 
     @property
     def loopback_only(self) -> bool:

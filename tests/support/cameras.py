@@ -126,7 +126,7 @@ class MediaServer:
             "rtspTransports": ["tcp"],
             "hlsAddress": f"127.0.0.1:{self.hls}",
             "hlsVariant": "mpegts",
-            **dict.fromkeys(["rtmp", "webrtc", "srt", "moq"], False),
+            **dict.fromkeys(["rtmp", "webrtc", "srt"], False),
             "authInternalUsers": [
                 {"user": "any", "permissions": [{"action": "publish"}]},
                 {"user": USER, "pass": PASSWORD, "permissions": [{"action": "read"}]},

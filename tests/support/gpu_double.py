@@ -29,7 +29,10 @@ def like(real_class):
             if not name.startswith("_") and callable(method):
                 ours = list(inspect.signature(method).parameters)
                 stated = re.findall(rf"{name}\((.*?)\) ->", getattr(real_class, name).__doc__)
-                assert ours in [re.findall(r"(\w+): ", line) for line in stated], (name, stated)
+                assert ours in [re.findall(r"(?:^|, )(\w+): ", line) for line in stated], (
+                    name,
+                    stated,
+                )
         return double
 
     return check
@@ -65,7 +68,7 @@ class Cuda:
 
     def _cudaGetDeviceProperties(self, index):
         properties = real_cudart.cudaDeviceProp()
-        properties.name, properties.major, properties.minor = self.name, 8, 9
+        properties.name, properties.major, properties.minor = self.name.ljust(256, b"\0"), 8, 9
         return properties
 
     def _cudaMalloc(self, size):

@@ -80,7 +80,9 @@ def test_mlca_against_the_papers_equations(size):
         local = F.adaptive_avg_pool2d(image, 5)
         sequence = local.permute(1, 2, 0).flatten()
         gates = [
-            torch.from_numpy(np.correlate(values, conv.weight.flatten(), "same")).sigmoid()
+            torch.from_numpy(
+                np.correlate(values.numpy(), conv.weight.numpy().ravel(), "same")
+            ).sigmoid()
             for values, conv in (
                 (sequence, module.local_conv),
                 (local.mean((1, 2)), module.global_conv),

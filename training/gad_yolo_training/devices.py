@@ -1,8 +1,6 @@
 """Choosing a torch device, and the precision that is fastest on it."""
 
-import ctypes
 import os
-import platform
 
 import torch
 
@@ -20,7 +18,7 @@ def torch_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
     if kind != "cuda" or not (index or "0").isdigit():
         raise BadOption(f"device {name!r}: expected auto, cpu, cuda or cuda:N")
-    device = torch.device("cuda", int(index or os.environ.get("LOCAL_RANK", 0)))
+    device = torch.device("cuda", int(index or os.environ.get("LOCAL_RANK", "0")))
     if device.index >= torch.cuda.device_count():
         raise BackendFailure(f"torch {torch.__version__} finds no GPU {device}")
     return device
@@ -32,12 +30,3 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse a step's large buffers, rather than fault them in again at every step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)

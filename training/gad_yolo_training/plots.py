@@ -1,6 +1,6 @@
 """Pictures of a run's curves and of a model's errors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ def _literal(text: str) -> str:
 
 
 def plot_history(
-    history: Sequence[dict[str, float]], panels: dict[str, Sequence[str]], path: Path
+    history: Sequence[dict[str, float]], panels: Mapping[str, Sequence[str]], path: Path
 ) -> None:
     figure = Figure((4 * len(panels), 3.4), layout="constrained")
     for axes, (title, columns) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):

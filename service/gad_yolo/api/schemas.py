@@ -9,13 +9,13 @@ from gad_yolo.core.options import CameraId, Number, Options
 
 class RequestOptions(Options):
     camera_id: CameraId | None = Field(
-        None, description="The sender. Without one, the client's address is the sender."
+        default=None, description="The sender. Without one, the client's address is the sender."
     )
     timeout_ms: Annotated[float, Field(gt=0, le=3_600_000), Number] = Field(
-        30_000, description="Give up if the answer cannot come by then."
+        default=30_000, description="Give up if the answer cannot come by then."
     )
     model: Annotated[str, Field(max_length=200)] | None = Field(
-        None, description="`name` or `name:version`, among the loaded models."
+        default=None, description="`name` or `name:version`, among the loaded models."
     )
 
 

@@ -17,16 +17,17 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino as ov
 
-MAX_STREAMS = 16
+MAX_STREAMS = 8
 
 # The bindings deadlock if two threads are the first to convert a type at once, so do it here.
 ov.Tensor(np.zeros(1, ov.Type.f32.to_dtype()), shared_memory=True).data.copy()
 
 
 class OpenVinoBackend:
-    """Under load each core works on a frame of its own, and a frame that is alone gets them all.
+    """Under load each core works on a frame of its own, and a 16:9 frame alone gets them all.
 
-    The graph is compiled for each shape, when that shape is first used.
+    The graph is compiled for each shape when that shape is first used. Every stream's copy of it
+    takes about 40 MB, so streams are few, and only the commonest shape has the all-core form.
     """
 
     def __init__(self, model: StoredModel, target: Target, tuning: Tuning) -> None:
@@ -41,6 +42,7 @@ class OpenVinoBackend:
         self._compiling: dict[object, threading.Lock] = {}
 
     def run(self, images: Pixels, alone: bool = False) -> Floats:
+        alone = alone and images.shape[2:0:-1] == self._model.spec.preprocessing.shapes[0]
         with self._requests_for(images.shape[1:], 1 if alone else self.lanes).take() as request:
             outputs = []
             for image in images:
@@ -74,7 +76,7 @@ class OpenVinoBackend:
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": self._tuning.threads,
             "ENABLE_CPU_PINNING": False,  # The decoding threads share these cores.
-            "ENABLE_HYPER_THREADING": streams > 1,
+            "ENABLE_HYPER_THREADING": True,
         }
 
         def build() -> bytes:

@@ -1,4 +1,4 @@
-"""Fans results out to server-sent-event listeners. A slow one loses old events, and slows nobody."""
+"""Fans server-sent events out. A slow listener loses old events, and slows nobody."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Drains one camera's source in a thread of its own, and feeds its newest frames to the scheduler."""
+"""Drains one camera's source in its own thread, and submits its newest frames."""
 
 import random
 import threading

@@ -54,9 +54,7 @@ class Stillness:
 def _luma(picture: av.VideoFrame) -> NDArray[np.uint8]:
     """Evenly spaced bytes of the first plane, about 500 across. No colour is converted."""
     plane, step = picture.planes[0], max(1, picture.width // 480)
-    rows = np.frombuffer(plane, np.uint8)[: plane.height * plane.line_size].reshape(
-        plane.height, -1
-    )
+    rows = np.asarray(plane, np.uint8)[: plane.height * plane.line_size].reshape(plane.height, -1)
     return rows[::step, : plane.width : step].copy()
 
 

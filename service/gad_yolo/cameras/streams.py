@@ -37,7 +37,7 @@ def _options(address: Address, max_pixels: int) -> dict[str, str]:
 def read_stream(
     address: Address, keyframes_only: bool, max_pixels: int, stop: threading.Event, mjpeg: bool
 ) -> Iterator[Capture]:
-    """Every frame until the stream ends. PyAV keeps FFmpeg's log, which holds URLs, switched off."""
+    """Every frame until the stream ends. PyAV keeps FFmpeg's log, which holds URLs, off."""
     options, form = _options(address, max_pixels), "mpjpeg" if mjpeg else None
     with av.open(address.with_credentials, "r", form, options, timeout=TIMEOUT_SECONDS) as source:
         if not source.streams.video:

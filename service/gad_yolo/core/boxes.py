@@ -32,4 +32,5 @@ def intersection(first: Floats, second: Floats) -> Floats:
 
 def iou(first: Floats, second: Floats) -> Floats:
     shared = intersection(first, second)
-    return shared / np.maximum(area(first)[:, None] + area(second) - shared, np.float32(1e-9))
+    union = area(first)[:, None] + area(second) - shared
+    return np.asarray(shared / np.maximum(union, 1e-9), np.float32)

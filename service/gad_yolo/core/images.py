@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,11 +17,13 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from gad_yolo.core.boxes import Pixels
 from gad_yolo.core.errors import BadImage, GadYoloError, TooLarge
+from gad_yolo.core.letterbox import halve_towards
 from gad_yolo.core.limits import Limits
 
 ImageLike = bytes | str | os.PathLike[str] | Image.Image | Pixels
 LeastScale = Callable[[int, int], float]
 """From a frame's upright width and height, the smallest scale at which its pixels are needed."""
+N = TypeVar("N", int, float)
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 SUFFIXES = frozenset(
     f".{name}" for name in "jpg jpeg jfif png webp bmp gif tif tiff ppm pgm avif".split()
@@ -41,6 +44,9 @@ _ORIENTATIONS = {
     8: (True, False, True),
 }
 _END_OF_JPEG = b"\xff\xd9"
+
+# Pillow's usual 16 MB blocks stay with each thread's allocator. One large block goes back at once.
+Image.core.set_block_size(1 << 30)
 
 # The limit on pixels is applied here, with a message of its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -78,7 +84,7 @@ def decode(
         return _from_array(source, max_pixels)
     with _reading():
         if isinstance(source, Image.Image):
-            return _load(source, b"", None, max_pixels)
+            return _load(source, b"", least_scale, max_pixels)
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
         if data.startswith(b"\xff\xd8"):
             data = data.rstrip(b"\0")  # Space reserved for a file that was never finished.
@@ -155,38 +161,41 @@ def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
     return _ORIENTATIONS.get(tag, (False, False, False))
 
 
-def _upright(size: tuple[int, int], swap: bool) -> tuple[int, int]:
+def _upright(size: tuple[N, N], swap: bool) -> tuple[N, N]:
     return (size[1], size[0]) if swap else size
 
 
 def _load(
     image: Image.Image,
     data: bytes,
-    least_scale: LeastScale | None,
+    least_scale: LeastScale,
     max_pixels: int,
 ) -> Frame:
     require_size(*image.size, max_pixels)
     swap, reverse_x, reverse_y = _orientation(image)
     width, height = _upright(image.size, swap)
+    scale = least_scale(width, height)
     with _large_image if width * height > LARGE_PIXELS else contextlib.nullcontext():
-        reduction = 1
-        if least_scale and isinstance(image, ImageFile.ImageFile):
-            reduction = _reduce(image, least_scale(width, height))
-            image.decodermaxblock = len(data)
+        reduction = _reduce(image, scale, data) if data else 1
+        right, bottom = (side * reduction for side in _upright(image.size, swap))
         pixels = _pixels(image)
         if data and image.format in ("JPEG", "MPO") and _ends_early(data, pixels):
             raise BadImage("the image is truncated: its data ends before its last row")
+        if data:  # The image is ours, so its full-size pixels can go before the next is let in.
+            image.close()
+        pixels = halve_towards(pixels, *_upright((width * scale, height * scale), swap))
         if swap:
             pixels = np.asarray(cv2.transpose(pixels))
         if reverse_x or reverse_y:
             pixels = np.asarray(cv2.flip(pixels, -1 if reverse_x and reverse_y else int(reverse_x)))
-    right, bottom = pixels.shape[1] * reduction, pixels.shape[0] * reduction
     left, top = (width - right) * reverse_x, (height - bottom) * reverse_y
     return Frame(pixels, width, height, (left, top, left + right, top + bottom))
 
 
-def _reduce(image: Image.Image, scale: float) -> int:
+def _reduce(image: Image.Image, scale: float, data: bytes) -> int:
     """Ask for a JPEG at 1/2, 1/4 or 1/8 of its size, and return the divisor."""
+    if isinstance(image, ImageFile.ImageFile):
+        image.decodermaxblock = len(data)  # One call to the decoder, not one for each 64 KiB.
     width, height = image.size
     drafted = image.draft(None, (max(1, round(width * scale)), max(1, round(height * scale))))
     return round(width / drafted[1][2]) if drafted else 1

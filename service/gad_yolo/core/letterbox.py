@@ -56,11 +56,16 @@ class Letterbox:
         return clip((xyxy - pad) * scale + origin, *self.window)
 
 
+def halve_towards(pixels: Pixels, width: float, height: float) -> Pixels:
+    """Halve for as long as the result is at least this large."""
+    while pixels.shape[1] >= 2 * max(1, width) and pixels.shape[0] >= 2 * max(1, height):
+        pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
+    return pixels
+
+
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     """Bilinear, after as many halvings as it takes for every source pixel to count."""
-    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
-        half = pixels.shape[1] // 2, pixels.shape[0] // 2
-        pixels = np.asarray(cv2.resize(pixels, half))
+    pixels = halve_towards(pixels, width, height)
     if pixels.shape[:2] == (height, width):
         return pixels
     return np.asarray(cv2.resize(pixels, (width, height)))

@@ -36,11 +36,15 @@ CameraId = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]{1,64}$", coerce_numbe
 
 class Options(Record):
     confidence: Fraction | None = Field(
-        None, description="Lowest score returned. The default is the model's own."
+        default=None, description="Lowest score returned. The default is the model's own."
     )
-    iou: Fraction = Field(0.7, description="Overlap above which the weaker of two boxes goes.")
-    classes: Labels = Field(None, description="Comma-separated labels to return. Default: all.")
+    iou: Fraction = Field(
+        default=0.7, description="Overlap above which the weaker of two boxes goes."
+    )
+    classes: Labels = Field(
+        default=None, description="Comma-separated labels to return. Default: all."
+    )
     max_detections: Annotated[int, Field(ge=1), Number] = Field(
-        1000, description="Most boxes for each image."
+        default=1000, description="Most boxes for each image."
     )
-    tiles: Tiles = Field("off", description="`off`, `auto` or `COLSxROWS`.")
+    tiles: Tiles = Field(default="off", description="`off`, `auto` or `COLSxROWS`.")

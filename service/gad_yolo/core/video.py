@@ -20,9 +20,9 @@ def from_video(picture: av.VideoFrame, least_scale: LeastScale, max_pixels: int)
         (picture.height, picture.width) if turns % 2 else (picture.width, picture.height)
     )
     reduction = 2 ** max(0, math.floor(-math.log2(least_scale(width, height))))
-    reduced = (max(1, side // reduction) for side in (picture.width, picture.height))
+    across, down = (max(1, side // reduction) for side in (picture.width, picture.height))
     # A frame's own reformatter is not safe for threads, and two may want the same frame.
     rgb = av.video.reformatter.VideoReformatter().reformat(
-        picture, *reduced, "rgb24", interpolation="AREA" if reduction > 1 else None, threads=1
+        picture, across, down, "rgb24", interpolation="AREA" if reduction > 1 else None, threads=1
     )
     return Frame.of(np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), turns), width, height)

@@ -64,7 +64,7 @@ class Benchmark:
 
             for batch in self.batches:
                 images = np.stack([pixels] * batch)
-                scopes = {
+                scopes: dict[str, Callable[[], object]] = {
                     "network": partial(backend.run, images, alone=True),
                     "with decoding and NMS": partial(whole_path, batch),
                 }

@@ -12,6 +12,7 @@ from gad_yolo.backends.protocol import Target, Tuning
 from gad_yolo.backends.selection import Selection, open_model, select
 from gad_yolo.core.errors import BadOption, GadYoloError, ModelNotLoaded, NotReady
 from gad_yolo.core.limits import Limits
+from gad_yolo.core.memory import release_freed_memory
 from gad_yolo.core.repository import Model
 from gad_yolo.inference.detector import Detector
 
@@ -92,6 +93,7 @@ class Registry:
         selection = select(model, self._target, self._tuning)
         detector = Detector(model.spec, selection.backend, self._limits)
         warm(detector)
+        release_freed_memory()
         identity = {"name": model.name, "version": model.version, **vars(detector.backend.target)}
         served = Served(model, selection, detector, identity)
         fallen = ", having fallen back" if selection.rejected else ""

@@ -34,11 +34,11 @@ class Views:
         self._pad_value = preprocessing.pad_value
         columns, rows = grid(frame.width, frame.height)
         if columns * rows > 1:
-            x, y, right, _ = frame.extent
-            step = (right - x) / frame.pixels.shape[1]
+            x, y, right, bottom = frame.extent
+            dx, dy = (right - x) / frame.pixels.shape[1], (bottom - y) / frame.pixels.shape[0]
             for y1, y2 in tiling.intervals(frame.pixels.shape[0], rows):
                 for x1, x2 in tiling.intervals(frame.pixels.shape[1], columns):
-                    window = x + x1 * step, y + y1 * step, x + x2 * step, y + y2 * step
+                    window = x + x1 * dx, y + y1 * dy, x + x2 * dx, y + y2 * dy
                     self.letterboxes.append(Letterbox.fit(window, preprocessing))
                     self._waiting.append(frame.pixels[y1:y2, x1:x2])
 

@@ -94,7 +94,8 @@ def _open(path: Path) -> InputContainer:
 def _video_frames(path: Path) -> Iterator[FileFrame]:
     with _open(path) as container:
         stream, number, packets = container.streams.video[0], 0, 0
-        rate = stream.average_rate or stream.guessed_rate or FileFrame.rate
+        stated = stream.average_rate or stream.guessed_rate or FileFrame.rate
+        rate = Fraction(stated.numerator, stated.denominator)
         for packet in container.demux(stream):
             packets += packet.size > 0
             for picture in stream.decode(packet):

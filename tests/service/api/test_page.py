@@ -59,7 +59,8 @@ def page(browser, site, request):
 def drop(page, data, name):
     script = """([text, name]) => {
         const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], name));
+        const bytes = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+        dataTransfer.items.add(new File([bytes], name));
         document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
     }"""
     page.evaluate(script, [base64.b64encode(data).decode(), name])

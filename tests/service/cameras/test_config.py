@@ -94,7 +94,8 @@ def test_passwords_are_taken_as_people_type_them(tmp_path, url, location, passwo
 
 
 def test_zones_test_the_bottom_centre(read):
-    zones = "region: [[0, 0.5], [1, 0.5], [1, 1], [0, 1]], ignore: [[[0.7, 0], [1, 0], [1, 1], [0.7, 1]]]"
+    zones = "region: [[0, 0.5], [1, 0.5], [1, 1], [0, 1]], "
+    zones += "ignore: [[[0.7, 0], [1, 0], [1, 1], [0.7, 1]]]"
     (camera,) = read(f"cameras:\n- {{id: a, {zones}}}")
     above, reaching_in, at_the_edge, ignored = (
         (5, 5, 25, 60),

@@ -51,8 +51,9 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
         )
     )
     size, count = weights.spec.preprocessing.size, flags["calibration_frames"]
+    validation: list[Sample] = []
     if flags["frames"]:
-        frames, validation = sample_frames(flags["frames"], count, size), []
+        frames = sample_frames(flags["frames"], count, size)
     else:
         train, validation = _labelled(_choice(run, flags), weights.spec)
         frames = sample_frames([sample.image for sample in spread(train, count)], count, size)

@@ -8,12 +8,13 @@ import click
 
 from gad_yolo.commands.flags import take
 from gad_yolo.core.errors import BadOption
+from gad_yolo.core.memory import keep_freed_memory
 from gad_yolo.core.spec import Architecture
 from gad_yolo_training.checkpoint import Checkpoint
 from gad_yolo_training.commands import flags as shared
 from gad_yolo_training.data.frames import sample_frames
 from gad_yolo_training.data.sample import TRAFFIC_CLASSES
-from gad_yolo_training.devices import keep_freed_memory, torch_device
+from gad_yolo_training.devices import torch_device
 from gad_yolo_training.importing.conversion import convert
 from gad_yolo_training.importing.libreyolo import read_libreyolo
 

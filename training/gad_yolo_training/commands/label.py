@@ -15,6 +15,7 @@ from gad_yolo.core.errors import BadImage, BadOption, GadYoloError
 from gad_yolo.core.extras import needs_extra
 from gad_yolo.core.files import atomic_write
 from gad_yolo.core.images import decode
+from gad_yolo.core.memory import keep_freed_memory
 from gad_yolo.core.spec import group_ids
 from gad_yolo.media.inputs import find_files, is_video, read_frames
 from gad_yolo_training.commands import flags as shared
@@ -22,7 +23,7 @@ from gad_yolo_training.data import assembly
 from gad_yolo_training.data.readers.coco import to_coco
 from gad_yolo_training.data.readers.labels import scene_of
 from gad_yolo_training.data.sample import TRAFFIC_CLASSES, Labels, Sample
-from gad_yolo_training.devices import fastest_dtype, keep_freed_memory, torch_device
+from gad_yolo_training.devices import fastest_dtype, torch_device
 from gad_yolo_training.labelling.completion import DOUBT, complete
 
 

@@ -16,13 +16,14 @@ from gad_yolo.backends.selection import open_model
 from gad_yolo.commands.flags import json_flag, print_json, take
 from gad_yolo.core.errors import BadOption
 from gad_yolo.core.files import atomic_write
+from gad_yolo.core.memory import keep_freed_memory
 from gad_yolo.core.spec import Architecture, ModelSpec, Preprocessing
 from gad_yolo.core.validation import parse
 from gad_yolo_training.checkpoint import Checkpoint, under
 from gad_yolo_training.commands import flags as shared
 from gad_yolo_training.data import assembly
 from gad_yolo_training.data.sample import BadDataset
-from gad_yolo_training.devices import fastest_dtype, keep_freed_memory, torch_device
+from gad_yolo_training.devices import fastest_dtype, torch_device
 from gad_yolo_training.model.network import ACTIVATIONS, Network
 from gad_yolo_training.model.transfer import load_for_classes
 from gad_yolo_training.torch_backend import checkpoint_of

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from gad_yolo.core.boxes import Floats, Pixels, area, clip
 from gad_yolo.core.options import Fraction
@@ -26,7 +26,7 @@ Region = tuple[int, int, int, int]
 class Augmentation(Record):
     crop: Fraction = 1.0
     """The side of a training picture, as a share of the image size."""
-    regions: dict[Literal[1, 2, 4], NonNegativeFloat] = {1: 1.0}
+    regions: dict[Literal[1, 2, 4], NonNegativeFloat] = Field(default={1: 1.0})
     """How often a picture is joined from one, two or four frames. Four is Mosaic."""
     around_objects: Fraction = 0.0
     """How often a region is centred near an object."""
@@ -82,7 +82,9 @@ class Composer:
         if rng.random() >= self._settings.mixup:
             return picture
         other, share = self._joined(self._draw(rng), shape, rng), rng.beta(32, 32)
-        pixels = np.asarray(cv2.addWeighted(picture.pixels, share, other.pixels, 1 - share, 0))
+        pixels = np.asarray(
+            cv2.addWeighted(picture.pixels, share, other.pixels, 1 - share, 0), np.uint8
+        )
         return Picture(pixels, picture.objects + other.objects, picture.ignored | other.ignored)
 
     def _draw(self, rng: Generator) -> int:
@@ -144,7 +146,7 @@ class Composer:
     def _placement(
         self, sample: Sample, size: tuple[int, int], region: Region, joined: bool, rng: Generator
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The gain and shift, for x and y, from source pixels to the region's. A flip is negative."""
+        """Gain and shift, in x and y, from source pixels to the region's. A flip is negative."""
         settings = self._settings
         low, high = settings.scale
         scale = low * (high / low) ** rng.random() if settings.log_scale else rng.uniform(low, high)

@@ -51,7 +51,8 @@ def leaks(dataset: Dataset) -> list[str]:
             )
         if videos := scenes[first] & scenes[second]:
             warnings.append(
-                f"{first} and {second} seem to share videos ({len(videos)}), such as {min(videos)!r}"
+                f"{first} and {second} seem to share videos ({len(videos)}), "
+                f"such as {min(videos)!r}"
             )
     return warnings
 

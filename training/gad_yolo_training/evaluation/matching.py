@@ -64,7 +64,7 @@ class Outcomes:
         last = int(f1.argmax())
         return round(float(np.append(self.confidence, 0)[last : last + 2].mean()), 3)
 
-    def precision_recall(self, threshold: float) -> tuple[Floats, Floats]:
+    def precision_recall(self, threshold: float) -> tuple[NDArray[np.float64], ...]:
         """For each class."""
         shown, classes = self.confidence >= threshold, len(self.objects)
         claimed = np.bincount(self.class_id[shown], None, classes)
@@ -83,5 +83,5 @@ def confusion(
         counts = (matched >= 0) | ~_excused(sample, boxes)
         truths = np.append(sample.objects.class_id, classes)[matched]
         np.add.at(matrix, (truths[counts], boxes.class_id[counts]), 1)
-        np.add.at(matrix, (np.delete(sample.objects.class_id, matched[matched >= 0]), classes), 1)
+        np.add.at(matrix[:, -1], np.delete(sample.objects.class_id, matched[matched >= 0]), 1)
     return matrix

@@ -43,7 +43,8 @@ def _export(module: nn.Module, example: Tensor, axes: dict[int, Any]) -> onnx.Mo
         scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))[:-1]
         node.name = f"{scopes[-1] if scopes else ''}/{node.op_type}.{index}"
     # The exporter's notes hold stack traces, and with them the paths of the exporting machine.
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]
     del graph.value_info[:]
     for axis, name in zip(axes, ("batch", "height", "width"), strict=True):

@@ -104,7 +104,7 @@ class _Builder:
         log.info("comparing the graphs with torch")
         model = StoredModel(self._folder, manifest)
         check_parity(model, self._reference, release.frames, self._tuning)
-        detectors = {
+        detectors: dict[Precision, Detector] = {
             precision: self._detector(model, precision)
             for precision in manifest.variants
             if precision != "fp16"

@@ -25,7 +25,7 @@ class Recipe(Record):
     pgi: bool
     optimizer: Literal["adam", "adamw", "muon"]
     rate: PositiveFloat
-    rate_by_modules: dict[Annotated[int, Field(ge=0, le=3)], PositiveFloat] = {}
+    rate_by_modules: dict[Annotated[int, Field(ge=0, le=3)], PositiveFloat] = Field(default={})
     """Replaces `rate` for a network with this many of the three modules."""
     momentum: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: NonNegativeFloat
@@ -55,7 +55,7 @@ def load_recipe(name: str, modules: str, overrides: dict[str, Any]) -> Recipe:
         raise BadOption(f"no recipe {name!r}: give a YAML file or one of {shipped}")
     recipe = parse(Recipe, read_yaml(path), str(path))
     rate = recipe.rate_by_modules.get(len(modules.replace("none", "")), recipe.rate)
-    values = recipe.model_dump() | {"rate": rate, "rate_by_modules": {}}
+    values: dict[str, Any] = recipe.model_dump() | {"rate": rate, "rate_by_modules": {}}
     for key, value in overrides.items():
         (values["augmentation"] if key in Augmentation.model_fields else values)[key] = value
     return parse(Recipe, values, "recipe")

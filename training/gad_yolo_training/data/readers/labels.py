@@ -18,6 +18,7 @@ SPLITS = {
     "test": "test",
     "testing": "test",
 }
+FILLER = frozenset("annotation annotations challenge coco dev labels set split v xml".split())
 
 
 class FrameLabels:
@@ -77,11 +78,11 @@ def by_stem(folder: Path) -> dict[str, Path]:
 
 
 def split_named(*names: str) -> str:
-    """The split that the first telling name stands for, as in `instances_val2017`, or `train`."""
+    """The split that the first telling name ends in, as `instances_val2017` does, or `train`."""
     for name in names:
-        for word in reversed(re.findall(r"[a-z]+", name.lower())):
-            if word in SPLITS:
-                return SPLITS[word]
+        words = [word for word in re.findall(r"[a-z]+", name.lower()) if word not in FILLER]
+        if words and words[-1] in SPLITS:
+            return SPLITS[words[-1]]
     return "train"
 
 

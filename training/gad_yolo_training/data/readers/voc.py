@@ -44,7 +44,7 @@ def read(paths: Sequence[Path]) -> Dataset:
 
 
 def _listed_splits(home: Path) -> dict[str, str]:
-    splits = {}
+    splits: dict[str, str] = {}
     for name in ("trainval", "train", "test", "val"):
         if (path := home / "ImageSets" / "Main" / f"{name}.txt").is_file():
             splits |= dict.fromkeys(map(str.strip, read_text(path).splitlines()), split_named(name))

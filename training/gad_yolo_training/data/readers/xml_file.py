@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 from lxml import etree
+from lxml.etree import _Element as Element
 
 from gad_yolo_training.data.sample import BadDataset
-
-Element = etree._Element
 
 
 def read_xml(path: Path) -> Element:

@@ -52,7 +52,7 @@ def _class_names(path: Path, config: dict[str, Any]) -> list[str]:
 
 
 def _resolve(folder: Path, root: str, entry: str) -> Path | None:
-    """Roboflow writes `../train/images` for a folder that lies beside the file, so that is first."""
+    """Roboflow writes `../train/images` for a folder beside the file, so that is tried first."""
     parts = PurePath(entry.replace("\\", "/")).parts
     inside = PurePath(*(part for part in parts if part != ".."))
     bases = [folder / root.replace("\\", "/"), folder]
