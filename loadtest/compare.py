@@ -24,18 +24,22 @@ PEERS = ("usual", "fast", "tuned")
 OFFLINE = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "False", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 
-def _set_up_peers(folder: Path, size: str, frames: Path) -> Path:
-    """Returns the Python of the peers' own environment."""
+def peers_python(folder: Path) -> Path:
+    """The Python of the peers' own environment, which is set up on first use."""
     python = folder / "bin" / "python"
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         install = ["-m", "pip", "install", "-q", "-r", str(SCRIPTS / "requirements.txt")]
         subprocess.run([python, *install], check=True)
         (folder / "installed").touch()
+    return python
+
+
+def _prepare_models(folder: Path, size: str, frames: Path) -> None:
+    python = peers_python(folder)
     if not (folder / f"tuned-{size}_int8_openvino_model").exists():
         prepare: list[str | Path] = [python, SCRIPTS / "prepare.py", size, frames.resolve()]
         subprocess.run(prepare, cwd=folder, env=os.environ | OFFLINE, stdout=sys.stderr, check=True)
-    return python
 
 
 class Contestant:
@@ -98,7 +102,8 @@ def main(
 ) -> None:
     """Print the median and range, over the rounds, of each rate and of our ratio to each peer."""
     images, folder = read_frames(frames), peers_dir.absolute()
-    python = _set_up_peers(folder, size, frames)
+    python = peers_python(folder)
+    _prepare_models(folder, size, frames)
     ours = [sys.executable, "-m", "gad_yolo", "serve", "--device", "cpu"]
     commands: dict[str, tuple[Sequence[object], Path | None]]
     commands = {model: ([*ours, "--model", model, "--port"], None) for model in models}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support import ROOT, free_port, tool, wait_until
+from tests.support import ROOT, encode, free_port, tool, toy, wait_until
 from tests.support.server import Server
 
 MONITORING = ROOT / "service" / "monitoring"
@@ -25,7 +25,7 @@ def test_prometheus_scrapes_with_the_key_and_every_panel_has_data(tmp_path, toy_
     queries += set(re.findall(r"gad_yolo_\w+", alerts))
 
     def without_data():
-        server.post(camera_id="north", confidence=0.01)
+        server.post(encode(toy.draw(0)[0]), camera_id="north")
         with contextlib.suppress(httpx.TransportError, ValueError):
             for query in list(queries):
                 expression = query.replace("$__rate_interval", "20s")

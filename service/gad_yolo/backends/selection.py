@@ -55,11 +55,11 @@ class Selection:
 
 def open_model(reference: str, repository: Path | None) -> Model:
     """A stored version, or a checkpoint."""
-    if reference.endswith(".safetensors"):
-        with needs_extra("train"):
-            opener = pkgutil.resolve_name("gad_yolo_training.torch_backend:CheckpointModel")
-        return opener(Path(reference))
-    return StoredModel.open(locate(reference, repository))
+    path = locate(reference, repository)
+    if path.is_dir():
+        return StoredModel.open(path)
+    with needs_extra("train"):
+        return pkgutil.resolve_name("gad_yolo_training.torch_backend:CheckpointModel")(path)
 
 
 def gpu_count() -> int:

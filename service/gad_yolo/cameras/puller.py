@@ -9,7 +9,7 @@ from gad_yolo.cameras.address import Address
 from gad_yolo.cameras.camera import Camera
 from gad_yolo.cameras.capture import Capture
 from gad_yolo.cameras.sources import read_source
-from gad_yolo.cameras.streams import SourceError
+from gad_yolo.cameras.streams import SourceError, Wanted
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import GadYoloError
 from gad_yolo.core.images import Frame, LeastScale
@@ -64,13 +64,12 @@ class Puller:
 
     def _run(self) -> None:
         config, pause = self._camera.config, BACKOFF_SECONDS[0]
+        limit = self._registry.get().detector.limits.max_pixels
+        wanted = Wanted(config.fps, config.keyframes_only, limit)
         while not self._stop.is_set():
             started, frames, cause = time.monotonic(), 0, None
-            limit = self._registry.get().detector.limits.max_pixels
             try:
-                for capture in read_source(
-                    self._address, config.fps, config.keyframes_only, limit, self._stop
-                ):
+                for capture in read_source(self._address, wanted, self._stop):
                     frames += 1
                     self._offer(capture)
             except SourceError as error:

@@ -11,23 +11,21 @@ import httpx
 
 from gad_yolo.cameras.address import Address
 from gad_yolo.cameras.capture import Capture
-from gad_yolo.cameras.streams import TIMEOUT_SECONDS, SourceError, read_stream
+from gad_yolo.cameras.streams import TIMEOUT_SECONDS, SourceError, Wanted, read_stream
 
 MAX_SNAPSHOT_BYTES = 64 << 20
 MAX_REDIRECTS = 3
 _tls = functools.cache(ssl.create_default_context)
 
 
-def read_source(
-    address: Address, fps: float, keyframes_only: bool, max_pixels: int, stop: threading.Event
-) -> Iterator[Capture]:
+def read_source(address: Address, wanted: Wanted, stop: threading.Event) -> Iterator[Capture]:
     """Ends with the source, or raises `SourceError` with the secrets taken out."""
     try:
         kind = ""
         if address.scheme.startswith("http"):
-            kind = yield from _read_snapshots(address, fps, stop)
+            kind = yield from _read_snapshots(address, wanted.fps, stop)
         if not stop.is_set():
-            yield from read_stream(address, keyframes_only, max_pixels, stop, "multipart/" in kind)
+            yield from read_stream(address, wanted, stop, "multipart/" in kind)
     except av.ExitError:
         raise SourceError(f"no data for {TIMEOUT_SECONDS:g} s") from None
     except Exception as error:

@@ -3,11 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import av
 
 from gad_yolo.cameras.address import Address
 from gad_yolo.cameras.capture import Capture
+from gad_yolo.cameras.clocks import Live, Playback
 
 TIMEOUT_SECONDS = 10.0
 CATCH_UP = 1.05
@@ -18,12 +20,17 @@ class SourceError(Exception):
     """A camera that does not deliver. The message holds no address."""
 
 
-def _options(address: Address, max_pixels: int) -> dict[str, str]:
+class Wanted(NamedTuple):
+    fps: float
+    keyframes_only: bool
+    max_pixels: int
+
+
+def _options(address: Address) -> dict[str, str]:
     # A playlist from the network must not be able to name local files.
     protocols = "file" if address.scheme == "file" else "rtsp,rtsps,rtp,http,https,tcp,tls,crypto"
     return {
         "protocol_whitelist": protocols,
-        "max_pixels": str(max_pixels),
         "rtsp_transport": "tcp",
         "allowed_media_types": "video",
         "tls_verify": "1",
@@ -35,25 +42,28 @@ def _options(address: Address, max_pixels: int) -> dict[str, str]:
 
 
 def read_stream(
-    address: Address, keyframes_only: bool, max_pixels: int, stop: threading.Event, mjpeg: bool
+    address: Address, wanted: Wanted, stop: threading.Event, mjpeg: bool
 ) -> Iterator[Capture]:
-    """Every frame until the stream ends. PyAV keeps FFmpeg's log, which holds URLs, off."""
-    options, form = _options(address, max_pixels), "mpjpeg" if mjpeg else None
+    """Frames until the stream ends. PyAV keeps FFmpeg's log, which holds URLs, switched off."""
+    options, form = _options(address), "mpjpeg" if mjpeg else None
     with av.open(address.with_credentials, "r", form, options, timeout=TIMEOUT_SECONDS) as source:
         if not source.streams.video:
             raise SourceError("the stream has no video")
         stream = source.streams.video[0]
-        stream.codec_context.thread_count = 1  # Threads would each hold a frame back.
-        stream.codec_context.options = {"max_pixels": str(max_pixels)}
-        pushed = mjpeg or address.scheme.startswith("rtsp")
-        clock = _Playback(1.0 if address.scheme == "file" else CATCH_UP, stop)
+        decoder = stream.codec_context
+        decoder.thread_count = 1  # Threads would each hold a frame back.
+        decoder.options = {"max_pixels": str(wanted.max_pixels)}
+        if (stream.guessed_rate or 0) >= 5 * wanted.fps:
+            decoder.skip_frame = "NONREF"  # The frames that others depend on are plenty.
+        clock: Live | Playback = Playback(1.0 if address.scheme == "file" else CATCH_UP, stop)
+        if address.scheme.startswith("rtsp"):
+            clock = Live()
         delivered = time.monotonic()
         for packet in source.demux(stream):
-            if not pushed:
-                clock.wait_for(packet)
+            admitted = mjpeg or clock.admit(packet)
             if stop.is_set():
                 return
-            for picture in _pictures(packet, keyframes_only):
+            for picture in _pictures(packet, wanted.keyframes_only) if admitted else ():
                 delivered = time.monotonic()
                 yield Capture(picture)
             if time.monotonic() - delivered > 6 * TIMEOUT_SECONDS:
@@ -76,23 +86,3 @@ def _pictures(packet: av.Packet, keyframes_only: bool) -> list[bytes] | list[av.
     except av.InvalidDataError:
         return []  # The next keyframe repairs the picture.
     return [frame for frame in frames if not frame.is_corrupt]
-
-
-class _Playback:
-    """Lets packets through at the pace of their timestamps."""
-
-    def __init__(self, speed: float, stop: threading.Event) -> None:
-        self._speed, self._stop = speed, stop
-        self._start: float | None = None
-        self._position = 0.0
-
-    def wait_for(self, packet: av.Packet) -> None:
-        if packet.dts is not None and packet.time_base:
-            self._position = float(packet.dts * packet.time_base) / self._speed
-        elif packet.duration and packet.time_base:
-            self._position += float(packet.duration * packet.time_base) / self._speed
-        now = time.monotonic()
-        early = 0.0 if self._start is None else self._start + self._position - now
-        if self._start is None or not -0.5 < early < TIMEOUT_SECONDS:  # A stall, or a jump.
-            self._start, early = now - self._position, 0.0
-        self._stop.wait(early)

@@ -18,6 +18,7 @@ from gad_yolo.core.spec import ModelSpec
 from gad_yolo.core.validation import parse
 
 DEFAULT_MODEL = "traffic-t"
+BEST_CHECKPOINT = "best.safetensors"
 DEFAULT_REPOSITORY = Path("model_repo")
 _PACKAGE = Path(__file__).parents[1]
 EMBEDDED = _PACKAGE / "model_repo"
@@ -112,10 +113,10 @@ def versions(folder: Path) -> list[int]:
 
 
 def locate(reference: str, repository: Path | None = None) -> Path:
-    """The folder of `name`, `name:version`, or a model's or a version's folder.
+    """The version's folder or the checkpoint that `name`, `name:version` or a path stands for.
 
-    A name is looked up in the repository, then among the embedded models. Without a version, the
-    newest is meant.
+    A name is looked up in the repository, then among the embedded models. A name or a model's
+    folder means its newest version, and a training run's folder its best checkpoint.
     """
     named = re.fullmatch(f"({NAME_PATTERN})(?::({NAME_PATTERN}))?", reference)
     if repository is not None and not repository.is_dir():
@@ -129,6 +130,9 @@ def locate(reference: str, repository: Path | None = None) -> Path:
     path = Path(reference)
     if (path / "manifest.json").is_file():
         return path
+    for checkpoint in (path, path / BEST_CHECKPOINT):
+        if checkpoint.suffix == ".safetensors" and checkpoint.is_file():
+            return checkpoint
     if versions(path):
         return path / str(versions(path)[-1])
     known = {f"{f.name}:{v}" for root in roots for f in root.glob("*") for v in versions(f)}

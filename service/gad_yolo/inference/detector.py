@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,11 @@ class Detector:
         chosen = parse(Options, options)
         self.check(chosen)
         views = self.open(image, chosen)
-        outputs = [self.infer([views.take()[1]], alone=True)[0] for _ in views.letterboxes]
-        return self.finish(views, outputs, chosen)
+        inputs = [[views.take()[1]] for _ in views.letterboxes]
+        if len(inputs) == 1:
+            return self.finish(views, [self.infer(inputs[0], alone=True)[0]], chosen)
+        with ThreadPoolExecutor(self.backend.lanes) as pool:
+            return self.finish(views, [batch[0] for batch in pool.map(self.infer, inputs)], chosen)
 
     def check(self, options: Options) -> None:
         check_options(options, self.spec, self.limits)

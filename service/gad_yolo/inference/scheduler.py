@@ -58,7 +58,7 @@ class Scheduler:
         self.lookahead = max(workers, lanes * max_batch) + lanes * max_batch
         """The most inputs that are decoded, or being decoded, ahead of the device."""
         self._ahead = 0
-        self._active: set[Job] = set()
+        self._active: dict[Future[Detections], Job] = {}
         self._open_tiled: set[Job] = set()
         self._running: dict[int, float] = {}
         self._pace = self._last_batch = 0.0
@@ -94,9 +94,9 @@ class Scheduler:
                 if self._queue and self._pace:
                     self._require_time(jobs[0], self._queue.turns_until(jobs[0].sender, len(jobs)))
                 evicted = self._queue.add(jobs)
-                self._active.update(jobs)
                 for job in jobs:
-                    job.future.add_done_callback(partial(self._forget, job))
+                    self._active[job.future] = job
+                    job.future.add_done_callback(self._forget)
                 self._work.notify(len(jobs))
         except GadYoloError as error:
             self.observer.dropped(error.code, len(jobs))
@@ -119,14 +119,14 @@ class Scheduler:
                 f"the answer would take about {needed * 1000:.0f} ms, past timeout_ms"
             )
 
-    def _forget(self, job: Job, _: Future[Detections]) -> None:
+    def _forget(self, future: Future[Detections]) -> None:
         with self._lock:
+            job = self._active.pop(future)
             self._queue.discard(job)
-            self._active.discard(job)
             self._release_tiled(job)
             if self._closed:
                 self._wake_all()
-        # The future's callbacks refer back to the job, so its buffers must be let go by hand.
+        # Its caller may hold the job for as long as the slowest image of the request takes.
         job.source, job.views, job.outputs = b"", None, {}
         self.observer.done(job)
 

@@ -2,12 +2,13 @@ import asyncio
 import threading
 import time
 from concurrent.futures import Future
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
 
-from gad_yolo.cameras import events
+from gad_yolo.cameras import clocks, events
 from gad_yolo.cameras.address import Address
 from gad_yolo.cameras.camera import Camera
 from gad_yolo.cameras.capture import Capture
@@ -92,7 +93,7 @@ def test_the_newest_frame_wins_and_the_others_are_never_decoded(monkeypatch):
         Capture(encode(moving(index)), time.monotonic() + index / 1e3) for index in range(9)
     ]
 
-    def source(address, fps, keyframes_only, max_pixels, stop):
+    def source(address, wanted, stop):
         yield from captures
         sent.set()
         stop.wait()
@@ -102,7 +103,7 @@ def test_the_newest_frame_wins_and_the_others_are_never_decoded(monkeypatch):
         Capture, "decode", lambda self, *more: taken.append(self) or real(self, *more)
     )
     monkeypatch.setattr("gad_yolo.cameras.puller.read_source", source)
-    registry = type("Registry", (), {"get": lambda self: self, "detector": detector})()
+    registry = SimpleNamespace(get=lambda: SimpleNamespace(detector=detector))
     camera = Camera(CameraConfig(id="a", fps=1), events.Events())
     with Scheduler(1, 1, 1) as scheduler:
         detector.backend.gate.clear()
@@ -114,6 +115,21 @@ def test_the_newest_frame_wins_and_the_others_are_never_decoded(monkeypatch):
         wait_until(lambda: camera.state == "live")
         puller.stop()
     assert taken == [camera.current().capture] == captures[-1:]
+
+
+@pytest.mark.parametrize(("decoding", "jump"), [(0.01, 0), (0.06, 0), (0.01, 30)])
+def test_delay_never_grows_however_slow_the_decoder(monkeypatch, decoding, jump):
+    """Ten minutes at 25 frames a second, with the timestamps set back by `jump` halfway."""
+    now, clock, delays = [0.0], clocks.Live(), []
+    monkeypatch.setattr(clocks, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    for index in range(15_000):
+        now[0] = max(now[0], index / 25)
+        stamp = index - 25 * jump * (index > 7500)
+        if clock.admit(SimpleNamespace(dts=stamp, time_base=1 / 25, is_keyframe=index % 50 == 0)):
+            now[0] += decoding
+            delays.append(now[0] - index / 25)
+    assert max(delays) < 1.5
+    assert len(delays) > (14_800 if decoding < 0.04 else 5000)
 
 
 def test_a_slow_listener_loses_old_events_and_slows_nobody():

@@ -1,4 +1,5 @@
 import time
+import weakref
 from collections import Counter
 
 import pytest
@@ -178,5 +179,8 @@ def test_a_finished_job_lets_go_of_its_frame_and_a_closed_scheduler_takes_none()
     with Scheduler(1, 1, 1) as scheduler:
         scheduler.submit([done])
     assert (done.source, done.views, len(done.future.result())) == (b"", None, 0)
+    future = weakref.ref(done.future)
+    del done
+    assert future() is None  # At once: a cycle would hold a camera's frame until a full collection.
     with pytest.raises(NotReady):
         scheduler.submit([job(detector)])

@@ -10,7 +10,7 @@ from gad_yolo.backends.selection import open_model
 from gad_yolo.commands.flags import json_flag, print_json
 from gad_yolo.core.errors import BadOption
 from gad_yolo.core.manifest import NAME_PATTERN
-from gad_yolo.core.repository import DEFAULT_REPOSITORY
+from gad_yolo.core.repository import DEFAULT_REPOSITORY, locate
 from gad_yolo.core.spec import ModelSpec
 from gad_yolo_training.commands import flags as shared
 from gad_yolo_training.data import assembly
@@ -43,13 +43,10 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
     """
     if not re.fullmatch(NAME_PATTERN, name):
         raise BadOption("--name: use up to 64 letters, digits and ._-, starting with no symbol")
-    path = Path(checkpoint)
-    run = RunFolder(path if path.is_dir() else path.parent)
-    weights = checkpoint_of(
-        open_model(
-            str(run.best) if path.is_dir() and run.best.is_file() else checkpoint, model_repo
-        )
-    )
+    repository = model_repo or DEFAULT_REPOSITORY
+    known_models = repository if repository.is_dir() else None
+    run = RunFolder(locate(checkpoint, known_models).parent)
+    weights = checkpoint_of(open_model(checkpoint, known_models))
     size, count = weights.spec.preprocessing.size, flags["calibration_frames"]
     validation: list[Sample] = []
     if flags["frames"]:
@@ -62,7 +59,7 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
     release = Release(
         weights, name, origin, flags["licence"], frames, known, validation, flags["int8"]
     )
-    model = publish(release, model_repo or DEFAULT_REPOSITORY, flags["version"])
+    model = publish(release, repository, flags["version"])
     if flags["as_json"]:
         print_json({"folder": str(model.folder), **model.spec.model_dump(mode="json")})
     else:

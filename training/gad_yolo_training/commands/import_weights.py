@@ -27,9 +27,7 @@ FRAMES = 128
 @click.option("--frames", type=Path, multiple=True, help="Unlabelled images, folders or videos.")
 @shared.modules_flag
 @click.option("--classes", metavar="LIST", help="Default: the six traffic classes, or else all.")
-@click.option(
-    "--steps", type=click.IntRange(0), default=1500, show_default=True, help="Of fitting."
-)
+@click.option("--steps", type=click.IntRange(0), default=600, show_default=True, help="Of fitting.")
 @shared.device_flag
 def command(source: Path, out: Path, classes: str | None, steps: int, **flags: Any) -> None:
     """Turn a trained YOLOv9 into GAD-YOLO, without labels.

@@ -17,6 +17,8 @@ from gad_yolo_training.data.augmentation import Augmentation, Composer
 from gad_yolo_training.data.sample import BadDataset, Sample
 
 CACHE_BYTES = 4 << 30
+LEAST_SIDE = 64
+"""Below this a strided convolution sees one pixel, and its bfloat16 CPU gradient is garbage."""
 
 
 class Batch(NamedTuple):
@@ -74,7 +76,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         self._count, self._batch, self._closing = len(samples), batch, closing
         self._seed, self._rank, self._processes = seed, rank, processes
         self._preprocessing = preprocessing = spec.preprocessing
-        self._side = math.ceil(preprocessing.size * augmentation.crop / 32) * 32
+        self._side = max(LEAST_SIDE, math.ceil(preprocessing.size * augmentation.crop / 32) * 32)
         self.store = ImageStore(samples, preprocessing.size)
         shared = samples, self.store, len(spec.classes), preprocessing.size, preprocessing.pad_value
         self._usual = Composer(*shared, augmentation)

@@ -13,7 +13,7 @@ from gad_yolo_training.data.sample import EVERY_CLASS, Sample
 IOU = 0.5
 
 
-def _match(overlap: Floats) -> Ints:
+def match(overlap: Floats) -> Ints:
     """For each detection, best first, the free object that it overlaps most, or -1."""
     matched = [-1] * len(overlap)
     taken = set()
@@ -26,7 +26,7 @@ def _match(overlap: Floats) -> Ints:
     return np.array(matched, np.int64)
 
 
-def _excused(sample: Sample, found: Detections) -> NDArray[np.bool_]:
+def excused(sample: Sample, found: Detections) -> NDArray[np.bool_]:
     """Detections that are not false even if they match nothing."""
     regions = sample.ignored
     inside = intersection(found.xyxy, regions.xyxy) >= IOU * area(found.xyxy)[:, None]
@@ -48,8 +48,8 @@ class Outcomes:
         columns = []
         for sample, boxes in zip(samples, found, strict=True):
             same = boxes.class_id[:, None] == sample.objects.class_id
-            correct = _match(iou(boxes.xyxy, sample.objects.xyxy) * same) >= 0
-            counts = correct | ~_excused(sample, boxes)
+            correct = match(iou(boxes.xyxy, sample.objects.xyxy) * same) >= 0
+            counts = correct | ~excused(sample, boxes)
             columns.append((boxes.confidence[counts], boxes.class_id[counts], correct[counts]))
         confidence, class_id, correct = map(np.concatenate, zip(*columns, strict=True))
         order = np.argsort(-confidence, kind="stable")
@@ -79,8 +79,8 @@ def confusion(
     matrix = np.zeros((classes + 1, classes + 1), np.int64)
     for sample, everything in zip(samples, found, strict=True):
         boxes = everything[everything.confidence >= threshold]
-        matched = _match(iou(boxes.xyxy, sample.objects.xyxy))
-        counts = (matched >= 0) | ~_excused(sample, boxes)
+        matched = match(iou(boxes.xyxy, sample.objects.xyxy))
+        counts = (matched >= 0) | ~excused(sample, boxes)
         truths = np.append(sample.objects.class_id, classes)[matched]
         np.add.at(matrix, (truths[counts], boxes.class_id[counts]), 1)
         np.add.at(matrix[:, -1], np.delete(sample.objects.class_id, matched[matched >= 0]), 1)

@@ -156,15 +156,19 @@ class _Builder:
         )
 
     def _measure(self, manifest: Manifest, detectors: dict[Precision, Detector]) -> dict[str, Any]:
-        variants, map50 = dict(manifest.variants), {}
+        variants, map50, thresholds = dict(manifest.variants), {}, {}
         for precision, detector in detectors.items():
             figures = evaluate(detector, self._release.validation, manifest.classes).figures
             accuracy = {key: figures[key] for key in ("images", "map50", "map50_95")}
             variants[precision] = variants[precision].model_copy(update={"accuracy": accuracy})
-            map50[precision] = figures["map50"]
+            map50[precision], thresholds[precision] = figures["map50"], figures["best_confidence"]
             log.info("%s: mAP50 %.4f on %d images", precision, figures["map50"], figures["images"])
         cheap = "int8" in map50 and map50["fp32"] - map50["int8"] < INT8_BUDGET
-        return {"variants": variants, "cpu_precision": "int8" if cheap else "fp32"}
+        return {
+            "variants": variants,
+            "cpu_precision": "int8" if cheap else "fp32",
+            "confidence": thresholds["fp32"] or manifest.confidence,
+        }
 
     def _store_graphs(self, stem: str, built: dict[Precision, Any]) -> dict[Precision, StoredFile]:
         return {

@@ -15,7 +15,9 @@ from gad_yolo_training.model.backbone import Backbone
 from gad_yolo_training.model.blocks import Conv
 from gad_yolo_training.model.ghost_msconv import GhostMSConv
 
-CROP, BATCH, RATE = 160, 8, 2e-3
+CROP, BATCH = 160, 8
+GHOST_RATE, OTHERS_RATE = 5e-3, 1e-3
+"""As shares of each tensor's own size, which depends on how the source was trained."""
 LIFT = 3.0
 """Unit-variance components start this far above zero, where the activation is nearly linear."""
 
@@ -32,12 +34,14 @@ def fit_ghost(student: Backbone, teacher: Backbone, frames: Sequence[Pixels], st
         nn.Sequential(net.stem, net.downs[0], net.stages[0]).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         for net in (student, teacher)
     )
-    # The new block has far to go. The layers around it have only to make up for what it loses.
-    own = set(ghost.parameters())
-    others = [parameter for parameter in learner.parameters() if parameter not in own]
-    optimizer = torch.optim.Adam([{"params": list(ghost.parameters())}, {"params": others}])
+    own, parameters = set(ghost.parameters()), list(learner.parameters())
+    rates = [
+        (GHOST_RATE if p in own else OTHERS_RATE) * p.square().mean().sqrt().item()
+        for p in parameters
+    ]
+    optimizer = torch.optim.Adam([{"params": [parameter]} for parameter in parameters])
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, [RATE, RATE / 5], steps + 1, pct_start=0.1, anneal_strategy="linear"
+        optimizer, rates, steps + 1, pct_start=0.1, anneal_strategy="linear"
     )
     for _ in trange(steps, desc="fitting Ghost-MSConv", disable=None):
         images = _crops(frames, BATCH, rng).to(device)

@@ -51,6 +51,7 @@ class DySample(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
-        groups = x.reshape(batch * GROUPS, channels // GROUPS, height, width)
+        # torch's FP16 sampler on a CPU misreads a map that is not contiguous.
+        groups = x.contiguous().reshape(batch * GROUPS, channels // GROUPS, height, width)
         sampled = self.sample(groups, self.grid(x)).reshape(batch, channels, 2 * height, 2 * width)
         return sampled.to(x.dtype, memory_format=torch.channels_last)

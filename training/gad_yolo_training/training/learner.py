@@ -1,6 +1,7 @@
 """One step of learning, and the state that it needs to go on after a restart."""
 
 import copy
+import math
 from collections import defaultdict
 
 import torch
@@ -55,12 +56,17 @@ class Learner:
         with torch.autocast(self._device.type, self._dtype, self._dtype != torch.float32):
             predictions = self._forward(images.permute(0, 3, 1, 2).to(self._dtype) / 255)
         terms = detection_loss(predictions, targets, ignored)
+        losses = terms.tolist()
+        # Before the backward pass, in which torch's grid sampler crashes on a position of NaN.
+        for name, loss in zip(TERMS, losses, strict=True):
+            self._require_finite(f"{name} loss", loss, step, rate)
         self.network.zero_grad()
         self._scaler.scale(terms.sum()).backward()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
-        self._require_finite(terms, norm, step, rate)
+        if not self._scaler.is_enabled():  # In FP16 the scaler expects overflows, and skips them.
+            self._require_finite("gradient", float(norm), step, rate)
         for optimizer in self._optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = rate
@@ -69,18 +75,13 @@ class Learner:
         # The average looks back over a tenth of the run so far, and at most as far as `ema` says.
         keep = min(self._recipe.ema, step / (step + 10))
         torch._foreach_lerp_(self._averaged, self._live, 1 - keep)
-        return terms.tolist()
+        return losses
 
-    def _require_finite(self, terms: Tensor, norm: Tensor, step: int, rate: float) -> None:
-        finite = terms.isfinite().tolist()
-        bad = [f"the {name} loss" for name, good in zip(TERMS, finite, strict=True) if not good]
-        # In FP16 the scaler expects gradients to overflow now and then, and skips that step.
-        if not bad and not self._scaler.is_enabled() and not norm.isfinite():
-            bad = ["the gradient"]
-        if bad:
+    def _require_finite(self, name: str, value: float, step: int, rate: float) -> None:
+        if not math.isfinite(value):
             raise Diverged(
-                f"{' and '.join(bad)} stopped being finite at step {step}, at a rate of {rate:.3g} "
-                f"in {self._dtype}; the last checkpoint is intact. Try a lower --rate, or --no-amp"
+                f"the {name} stopped being finite at step {step}, at a rate of {rate:.3g} in "
+                f"{self._dtype}; any checkpoint is intact. Try a lower --rate, or --no-amp"
             )
 
     def state(self) -> dict[str, Tensor]:

@@ -10,12 +10,13 @@ from gad_yolo.core.options import Fraction
 from gad_yolo.core.spec import Side
 from gad_yolo.core.validation import Record, parse, read_yaml
 from gad_yolo_training.data.augmentation import Augmentation
+from gad_yolo_training.data.batches import LEAST_SIDE
 
 RECIPES = Path(__file__).with_name("recipes")
 
 
 class Recipe(Record):
-    image_size: Side
+    image_size: Annotated[Side, Field(ge=LEAST_SIDE)]
     """The length that the served model scales a frame's long side to."""
     epochs: PositiveInt
     min_steps: NonNegativeInt = 0

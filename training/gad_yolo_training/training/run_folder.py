@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gad_yolo.core.files import atomic_write
+from gad_yolo.core.repository import BEST_CHECKPOINT
 from gad_yolo_training.plots import plot_history
 from gad_yolo_training.training.loss import TERMS
 
@@ -36,7 +37,7 @@ class RunFolder:
 
     @property
     def best(self) -> Path:
-        return self.path / "best.safetensors"
+        return self.path / BEST_CHECKPOINT
 
     @property
     def data(self) -> Path:
