@@ -46,9 +46,7 @@ def main(data: Path, epochs: int, batch: int, peers_dir: Path) -> None:
             )
         own = _later_epochs(Path(out, "history.csv"), "seconds")
         peer = _later_epochs(Path(out, "peer", "results.csv"), "time")
-    click.echo(
-        f"an epoch takes {own:.1f} s, and {peer:.1f} s with Ultralytics: {peer / own:.2f} times as fast"
-    )
+    click.echo(f"an epoch takes {own:.1f} s against {peer:.1f} s: {peer / own:.2f} times as fast")
 
 
 if __name__ == "__main__":

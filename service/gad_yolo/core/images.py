@@ -3,6 +3,8 @@
 import contextlib
 import io
 import os
+import re
+import struct
 import sys
 import threading
 import warnings
@@ -43,7 +45,8 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, False, True),
 }
-_END_OF_JPEG = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
+"""What ends a JPEG's scan: any marker but a restart."""
 
 # Pillow's usual 16 MB blocks stay with each thread's allocator. One large block goes back at once.
 Image.core.set_block_size(1 << 30)
@@ -157,7 +160,10 @@ def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
     # Pillow turns a TIFF by itself, and would decode a whole PNG to look for late metadata.
     if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
         return False, False, False
-    tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    try:
+        tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # Viewers too show such a picture as stored.
+        tag = 1
     return _ORIENTATIONS.get(tag, (False, False, False))
 
 
@@ -204,12 +210,8 @@ def _reduce(image: Image.Image, scale: float, data: bytes) -> int:
 def _pixels(image: Image.Image) -> Pixels:
     if image.mode.startswith(("I", "F")):
         return _from_deep_grey(image)
-    if image.has_transparency_data:
-        overlay = image if image.mode == "RGBA" else image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(overlay, mask=overlay)
-    elif image.mode != "RGB":
-        image = image.convert("RGB")
+    if image.mode not in ("RGB", "RGBA"):  # Alpha is ignored: some writers leave it at zero.
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     # Pillow keeps RGB in four bytes. Pasting into a shared buffer releases the interpreter lock,
     # which `np.asarray(image)` holds throughout.
     pixels = np.empty((image.height, image.width, 4), np.uint8)
@@ -232,15 +234,17 @@ def _from_deep_grey(image: Image.Image) -> Pixels:
 
 
 def _ends_early(data: bytes, pixels: Pixels) -> bool:
-    """Whether a JPEG has an end marker before its last block, which libjpeg fills with grey.
+    """Whether a JPEG's scan ends before its last block, which libjpeg then fills with grey.
 
     A picture may really end in that grey, so this checks: more data changes only a short one.
     """
     if pixels[-1, -1, :3].tolist() != [128, 128, 128]:
         return False
-    header, marker, scan = data.rpartition(b"\xff\xda")
-    longer = header + marker + scan.replace(_END_OF_JPEG, b"\xa5\x5a\xc3" * 64 + _END_OF_JPEG, 1)
-    with _open(data) as whole, _open(longer) as extended:
-        for image in (whole, extended):
-            image.draft(None, (1, 1))
-        return whole.tobytes() != extended.tobytes()
+    with _open(data) as whole:
+        assert whole.fp is not None
+        marker = _MARKER.search(data, whole.fp.tell())  # Opening stops where the first scan starts.
+        end = marker.start() if marker else len(data)
+        with _open(data[:end] + b"\xa5\x5a\xc3" * 64 + data[end:]) as extended:
+            for image in (whole, extended):
+                image.draft(None, (1, 1))
+            return whole.tobytes() != extended.tobytes()

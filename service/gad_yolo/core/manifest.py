@@ -34,8 +34,6 @@ class Probe(Record):
 
 class Manifest(ModelSpec):
     format_version: int = FORMAT_VERSION
-    name: Name
-    version: Name
     origin: str
     licence: str
     weights: StoredFile

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ from gad_yolo.core.spec import ModelSpec
 from gad_yolo.core.validation import parse
 
 DEFAULT_MODEL = "traffic-t"
+UNNUMBERED = "0"
+"""The version of a model whose folder is not `<name>/<number>`."""
 BEST_CHECKPOINT = "best.safetensors"
 DEFAULT_REPOSITORY = Path("model_repo")
 _PACKAGE = Path(__file__).parents[1]
@@ -61,18 +64,19 @@ class StoredModel:
                 f"{path} has format {values['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}: upgrade gad-yolo"
             )
-        model = cls(folder, parse(Manifest, values, str(path), BadModel))
+        model = cls(Path(os.path.abspath(folder)), parse(Manifest, values, str(path), BadModel))
         for stored in model.spec.files():
             model.read(stored)
         return model
 
     @property
     def name(self) -> str:
-        return self.spec.name
+        """From the path, as the version is, so that copying a folder is enough to rename it."""
+        return (self.folder.parent if self.version != UNNUMBERED else self.folder).name
 
     @property
     def version(self) -> str:
-        return self.spec.version
+        return self.folder.name if self.folder.name.isdigit() else UNNUMBERED
 
     def read(self, stored: StoredFile) -> bytes:
         path = self.folder / stored.file

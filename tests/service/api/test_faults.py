@@ -112,9 +112,7 @@ def test_sighup_swaps_versions_under_load_and_refuses_damaged_ones(tmp_path, toy
     def add(version, **changes):
         folder = shutil.copytree(toy_model.folder, tmp_path / "toy" / str(version))
         manifest = json.loads((folder / "manifest.json").read_text())
-        (folder / "manifest.json").write_text(
-            json.dumps(manifest | {"version": str(version)} | changes)
-        )
+        (folder / "manifest.json").write_text(json.dumps(manifest | changes))
         return folder
 
     def load():

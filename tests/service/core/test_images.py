@@ -59,9 +59,15 @@ def test_deep_grey_keeps_its_picture(bits, form):
     assert distance(encode(deep, form), grey[..., None]) < 0.1
 
 
-def test_what_is_transparent_is_white():
-    clear = Image.new("RGBA", (4, 4), (9, 9, 9, 0))
-    assert (pixels(encode(clear, "PNG")) == 255).all()
+@pytest.mark.parametrize("alpha", [0, 128])
+def test_alpha_never_hides_the_road(alpha):
+    (clear := IMAGE.copy()).putalpha(alpha)
+    assert distance(encode(clear, "PNG")) == 0
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+def test_damaged_exif_does_not_cost_the_picture(form):
+    assert distance(encode(IMAGE, form, exif=b"Exif\0\0junk", quality=95)) < 6
 
 
 def test_every_kind_of_source_gives_the_same_pixels():
@@ -91,7 +97,9 @@ def test_camera_jpegs_are_accepted(alter):
     np.testing.assert_array_equal(pixels(alter(FRAME)), pixels(FRAME))
 
 
-@pytest.mark.parametrize("tail", [b"", b"\xff\xd9", bytes(90_000)], ids=["cut", "closed", "zeros"])
+@pytest.mark.parametrize(
+    "tail", [b"", b"\xff\xd9", bytes(90_000), FRAME], ids=["cut", "closed", "zeros", "next frame"]
+)
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.97])
 @pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"progressive": True}])
 def test_half_a_jpeg_is_refused(options, share, tail):

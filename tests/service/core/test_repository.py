@@ -40,7 +40,8 @@ def test_a_name_means_the_newest_version(tmp_path):
     ],
 )
 def test_a_damaged_version_is_refused_by_name(version, damage, cause):
-    assert StoredModel.open(version).name == "traffic-t"
+    model = StoredModel.open(version)
+    assert (model.name, model.version) == ("mine", "2")
     damage(version)
     with pytest.raises(BadModel, match=cause):
         StoredModel.open(version)

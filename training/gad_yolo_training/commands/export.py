@@ -61,7 +61,14 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
     )
     model = publish(release, repository, flags["version"])
     if flags["as_json"]:
-        print_json({"folder": str(model.folder), **model.spec.model_dump(mode="json")})
+        print_json(
+            {
+                "name": name,
+                "version": model.version,
+                "folder": str(model.folder),
+                **model.spec.model_dump(mode="json"),
+            }
+        )
     else:
         click.echo(f"{model.folder}: published, with {model.spec.cpu_precision} as the CPU default")
 

@@ -5,13 +5,13 @@ from tabulate import tabulate
 from gad_yolo.core.manifest import Manifest
 
 
-def model_card(manifest: Manifest) -> str:
+def model_card(name: str, version: int, manifest: Manifest) -> str:
     architecture = manifest.architecture
     rows = [
         {"precision": precision, "file": variant.file, **(variant.accuracy or {})}
         for precision, variant in manifest.variants.items()
     ]
-    return f"""# {manifest.name}, version {manifest.version}
+    return f"""# {name}, version {version}
 
 Size `{architecture.size}`, modules `{architecture.modules}`, activation \
 `{architecture.activation}`, at {manifest.preprocessing.size} px.

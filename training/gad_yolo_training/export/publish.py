@@ -63,9 +63,9 @@ def publish(release: Release, repository: Path, version: int | None = None) -> S
     staging.mkdir(parents=True)
     try:
         with tempfile.TemporaryDirectory() as cache:
-            manifest = _Builder(release, staging, Tuning(Path(cache))).build(str(number))
+            manifest = _Builder(release, staging, Tuning(Path(cache))).build()
         for name, text in (
-            ("README.md", model_card(manifest)),
+            ("README.md", model_card(release.name, number, manifest)),
             ("manifest.json", manifest.model_dump_json(indent=2) + "\n"),
         ):
             with atomic_write(staging / name) as file:
@@ -85,14 +85,12 @@ class _Builder:
         self._spec, self._network = release.checkpoint.spec, release.checkpoint.network()
         self._reference = TorchBackend(self._spec, self._network)
 
-    def build(self, version: str) -> Manifest:
+    def build(self) -> Manifest:
         release, known = self._release, self._input(self._release.known_frame)
         answer = self._reference.run(known[None])[0]
         answers = {"input": known, "fp32": answer, "fp16": answer}
         manifest = Manifest(
             **dict(self._spec),
-            name=release.name,
-            version=version,
             origin=release.origin,
             licence=release.licence,
             weights=self._weights(),
