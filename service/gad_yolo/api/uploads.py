@@ -26,30 +26,34 @@ class Uploads:
         """The body's chunks. They count against the budget until the block ends."""
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             raise BadBody("Content-Encoding is not supported: send the body uncompressed")
-        self._require_fit(int(request.headers.get("content-length", 0)))
-        loop, size = asyncio.get_running_loop(), 0
+        loop, size, held = asyncio.get_running_loop(), 0, 0
         chunks: list[bytes] = []
         end = loop.time() + self._timeout
         try:
+            # A large body claims its room at once, or many could each get half way and all fail.
+            if (stated := int(request.headers.get("content-length", 0))) > min(SMALL, self._limit):
+                held = self._hold(held, stated)
             async with asyncio.timeout(self._timeout / 3) as timeout:
                 async for chunk in request.stream():
-                    size += len(chunk)
-                    self._held += len(chunk)
-                    self._require_fit(size)
-                    if self._held > self._budget / (1 if size <= SMALL else 2):
-                        raise Overloaded("too many uploads are under way")
-                    # A trickle of tiny chunks would cost far more than its bytes.
-                    chunks.append(
-                        chunks.pop() + chunk if chunks and len(chunks[-1]) < 1024 else chunk
-                    )
+                    if (size := size + len(chunk)) > held:
+                        held = self._hold(held, size)
+                    if chunks and len(chunks[-1]) < 1024:  # A trickle costs more than its bytes.
+                        chunks[-1] += chunk
+                    else:
+                        chunks.append(chunk)
                     timeout.reschedule(min(end, loop.time() + self._timeout / 3))
             yield chunks
         except TimeoutError:
             raise UploadStalled(f"the upload stalled or was too slow, at {size} bytes") from None
         finally:
-            self._held -= size
+            self._held -= held
             chunks.clear()
 
-    def _require_fit(self, size: int) -> None:
+    def _hold(self, held: int, size: int) -> int:
+        """Grow one body's share of the budget from `held` to `size`."""
         if size > self._limit:
             raise TooLarge(f"the body is larger than the limit of {self._limit / MIB:g} MiB")
+        if self._held - held + size > self._budget / (1 if size <= SMALL else 2):
+            raise Overloaded("too many uploads are under way")
+        self._held += size - held
+        return size

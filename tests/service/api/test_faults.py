@@ -79,17 +79,17 @@ def test_overload_is_refused_at_once_and_sigterm_finishes_the_rest(faulty):
 
 
 def test_limits_on_uploads(faulty):
-    server, _ = faulty("--upload-timeout", 3, "--max-body-mib", 4, "--queue-mib", 8)
+    server, _ = faulty("--upload-timeout", 6, "--max-body-mib", 4, "--queue-mib", 8)
     with server.send_raw(5 << 20) as announced:
         assert b" 413 " in announced.recv(100)
     assert server.post(iter([bytes(1 << 20)] * 5)).status_code == 413
 
-    stalled = [server.send_raw(4 << 20, bytes(3 << 20)) for _ in range(2)]
-    assert server.post().status_code == 200
-    assert sorted(connection.recv(12)[-3:] for connection in stalled)[0] == b"408"
-    assert server.metric("requests_total", status="429") >= 1
-    for connection in stalled:
-        connection.close()
+    with server.send_raw(4 << 20, headers="Expect: 100-continue\r\n") as stalled:
+        assert b" 100 " in stalled.recv(100)
+        with server.send_raw(4 << 20) as second:
+            assert b" 429 " in second.recv(100)
+        assert server.post().status_code == 200
+        assert b" 408 " in stalled.recv(100)
     assert server.post(FRAME + bytes(3 << 20)).status_code == 200
 
 
