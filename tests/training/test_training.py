@@ -11,6 +11,7 @@ from gad_yolo.core.repository import locate
 from gad_yolo_training.checkpoint import Checkpoint
 from gad_yolo_training.training.learner import Learner
 from gad_yolo_training.training.recipe import load_recipe
+from gad_yolo_training.training.trainer import fitness_of
 from tests.support import PROGRAM, encode, free_port, refusal, report, toy, wait_until
 from tests.support.server import Server
 
@@ -101,6 +102,14 @@ def test_fine_tuning_keeps_the_rows_of_classes_that_match(data, tmp_path):
     )
     assert not (start.tensors[key] - tuned.tensors[key][0]).abs().amax(1).lt(1e-3).any()
     assert "has t" in refusal("train", data, "--from", "traffic-t", "--size", "s")
+
+
+def test_luck_on_three_boxes_does_not_choose_the_checkpoint():
+    def fitness(common, rare):
+        scores = ((1000, common), (3, rare))
+        return fitness_of([{"boxes": n, "map50": ap, "map50_95": ap} for n, ap in scores])
+
+    assert fitness(0.85, 0.05) > fitness(0.8, 0.4) > fitness(0.8, 0.05)
 
 
 def test_the_papers_recipe():

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -38,8 +38,15 @@ from gad_yolo_training.training.run_folder import (
 log = logging.getLogger(__name__)
 SHOW_SECONDS = 120
 """However long an epoch is, the checkpoint and the curves are no older than this."""
+RELIABLE_BOXES = 100
 MAY_CHANGE = ("epochs", "patience")
 """Parts of the recipe that may differ when a run resumes."""
+
+
+def fitness_of(classes: Collection[dict[str, float]]) -> float:
+    """The mean of AP50 and AP50-95. A class with few boxes counts less, since its AP is luck."""
+    weights = [min(figures["boxes"], RELIABLE_BOXES) for figures in classes]
+    return float(np.average([(c["map50"] + c["map50_95"]) / 2 for c in classes], weights=weights))
 
 
 @dataclass(frozen=True)
@@ -144,8 +151,7 @@ class Trainer:
         backend = TorchBackend(run.spec, network, target, Tuning().batch_on(target))
         figures = evaluate(Detector(run.spec, backend), run.validation, run.spec.classes).figures
         row = {name: figures[name] for name in VALIDATION_COLUMNS}
-        fitness = (row["map50"] + row["map50_95"]) / 2
-        if fitness > progress.best_fitness:
+        if (fitness := fitness_of(figures["classes"].values())) > progress.best_fitness:
             progress.best_fitness, progress.best_epoch = fitness, epoch
             threshold = figures["best_confidence"] or run.spec.confidence
             spec = run.spec.model_copy(update={"confidence": threshold})
