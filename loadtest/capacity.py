@@ -48,7 +48,7 @@ def main(
         f"{good} cameras at {fps:g} frames/s, p95 under {p95_ms:g} ms (peak {peak:.0f} frames/s)"
     )
     if plot:
-        for share in (0.1, 0.3, 1.05):
+        for share in (0.1, 0.3, 1.1, 1.25):
             holds(max(1, round(share * peak / fps)))
         figure, rates = Figure((6, 3.4), layout="constrained"), sorted(trials)
         axes = figure.subplots()
