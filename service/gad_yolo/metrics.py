@@ -86,7 +86,7 @@ class Metrics(Observer, Collector):
 
     def done(self, job: Job) -> None:
         if job.future.cancelled():
-            self.dropped("deadline_passed" if time.monotonic() >= job.deadline else "cancelled")
+            self.dropped("cancelled")
         elif error := job.future.exception():
             self.dropped(getattr(error, "code", "error"))
         else:

@@ -1,16 +1,17 @@
-"""`gad-yolo`, reporting each look-up and connection that it or a forked child makes."""
+"""`gad-yolo`, reporting each look-up and connection that it or a forked child makes in Python."""
 
+import socket
 import sys
 
 from gad_yolo.cli import main
 
 
-def audit(event, arguments):
-    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect", "urllib.Request"):
-        print(f"OUTBOUND {event} {arguments}", file=sys.stderr, flush=True)
-        raise OSError("this test allows no outbound connection")
+def refuse(*arguments, **_):
+    print(f"OUTBOUND {arguments}", file=sys.stderr, flush=True)
+    raise OSError("this test allows no outbound connection")
 
 
 if __name__ == "__main__":
-    sys.addaudithook(audit)
+    socket.getaddrinfo = socket.gethostbyname = refuse
+    socket.socket.connect = socket.socket.connect_ex = socket.socket.sendto = refuse
     main()

@@ -64,7 +64,7 @@ class Toy:
 
 def train_and_export(folder):
     toy = Toy(write_coco(folder / "data"), folder / "run", folder / "models")
-    length = ["--epochs", 2, "--set", "min_steps=45", "--validate-every", 2]
+    length = ["--epochs", 2, "--set", "min_steps=38", "--validate-every", 2]
     publishing = ["--name", "toy", "--model-repo", toy.repository, "--calibration-frames", 8]
     for command in (
         ["train", toy.data, "--out", toy.run, "--device", "cpu", *length, *QUICK],

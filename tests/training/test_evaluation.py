@@ -7,13 +7,16 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from gad_yolo.core.detections import Detections
+from gad_yolo import Detections, Detector
+from gad_yolo_training.data.readers import read_dataset
 from gad_yolo_training.data.readers.coco import to_coco
 from gad_yolo_training.data.sample import EVERY_CLASS, Labels, Sample
 from gad_yolo_training.evaluation.matching import confusion
+from gad_yolo_training.evaluation.prediction import SERVED, predict
+from gad_yolo_training.evaluation.remote import RemoteModel
 from gad_yolo_training.evaluation.scoring import score
 from gad_yolo_training.labelling.completion import complete
-from tests.support import call, refusal, report
+from tests.support import call, refusal, report, toy
 from tests.support.server import Server
 
 CLASSES = ("car", "bus", "person")
@@ -107,9 +110,18 @@ def test_a_checkpoint_a_model_and_a_service_get_the_same_score(toy_model, tmp_pa
         reports = report(
             "evaluate", toy_model.data, *models, "--precision", "fp32", "--plots", tmp_path
         )
-    scores = [figures["map50_95"] for figures in reports["models"]]
-    assert scores == pytest.approx([scores[0]] * 3, abs=0.002)
-    assert scores[0] > 0.3
+        samples = read_dataset(toy_model.data).splits["val"]
+        remote = RemoteModel(server.url, None).predict(samples, SERVED)
+    # A reply rounds its boxes, which can flip a match at a high IoU, so hold the boxes themselves.
+    local = predict(Detector.load(toy_model.folder, precision="fp32"), samples, SERVED)
+    for sent, found in zip(remote, local, strict=True):
+        assert sent.labels == found.labels
+        np.testing.assert_allclose(sent.xyxy, found.xyxy, atol=0.0051)
+        np.testing.assert_allclose(sent.confidence, found.confidence, atol=1e-5)
+    from_checkpoint, from_model, from_service = reports["models"]
+    assert from_checkpoint["map50"] == from_model["map50"] == from_service["map50"]
+    assert from_checkpoint["map50_95"] == pytest.approx(from_model["map50_95"], abs=0.002)
+    assert from_service["map50_95"] == score(samples, remote, toy.CLASSES).figures["map50_95"] > 0.3
     assert sorted(path.name for path in (tmp_path / "1").iterdir()) == [
         "confusion.png",
         "precision-recall.png",

@@ -127,14 +127,17 @@ async def _wait(request: Request, jobs: Sequence[Job]) -> None:
         elif not pending:
             settle(None)
 
+    def expire() -> None:
+        for job in jobs:
+            job.fail(DeadlinePassed("the answer did not come within timeout_ms"))
+
     async def watch_client() -> None:
         await request.receive()
         settle(ClientDisconnect())
 
     for job in jobs:
         job.future.add_done_callback(lambda future: loop.call_soon_threadsafe(count, future))
-    late = DeadlinePassed("the answer did not come within timeout_ms")
-    timer = loop.call_later(jobs[0].deadline - time.monotonic(), settle, late)
+    timer = loop.call_later(jobs[0].deadline - time.monotonic(), expire)
     watcher = loop.create_task(watch_client())
     try:
         if error := await outcome:

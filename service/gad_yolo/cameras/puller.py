@@ -112,4 +112,4 @@ class Puller:
             detector.check(self._options)  # A newer model may lack one of the camera's classes.
             self._scheduler.submit([job])
         except GadYoloError as error:
-            job.future.set_exception(error)
+            job.fail(error)

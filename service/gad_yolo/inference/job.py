@@ -1,17 +1,21 @@
 """One frame on its way through the scheduler."""
 
+import contextlib
+import logging
 import math
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 
 from gad_yolo.core.boxes import Floats
 from gad_yolo.core.detections import Detections
+from gad_yolo.core.errors import GadYoloError
 from gad_yolo.core.options import Options
 from gad_yolo.core.zones import Zones
 from gad_yolo.inference.detector import EVERYWHERE, Detector
 from gad_yolo.inference.views import Source, Views
 
+log = logging.getLogger(__name__)
 STAGES = ("decode", "queue", "inference", "postprocess")
 
 
@@ -41,6 +45,15 @@ class Job:
     def __post_init__(self) -> None:
         self.sender = self.camera_id or f"at {self.address}"
         self.size = len(self.source) if isinstance(self.source, bytes) else 0
+
+    def fail(self, error: Exception) -> None:
+        """End the job with this error, unless it has ended already."""
+        if not isinstance(error, GadYoloError):
+            log.error("a frame failed", exc_info=error)
+        # A traceback would keep the frame's buffers alive for as long as the error.
+        error.__traceback__ = error.__context__ = None
+        with contextlib.suppress(InvalidStateError):
+            self.future.set_exception(error)
 
     @property
     def tiled(self) -> bool:

@@ -102,7 +102,7 @@ class Scheduler:
             self.observer.dropped(error.code, len(jobs))
             raise
         for job in evicted:
-            _fail(job, Overloaded("the queue is full, and this sender holds the most of it"))
+            job.fail(Overloaded("the queue is full, and this sender holds the most of it"))
 
     def close(self) -> None:
         """Finish all that was admitted, then stop."""
@@ -168,7 +168,7 @@ class Scheduler:
             views = job.views or job.detector.open(job.source, job.options)
             prepared, more = _Input(job, *views.take()), views.remaining > 0
         except Exception as error:
-            _fail(job, error)
+            job.fail(error)
         job.seconds["decode"] += time.monotonic() - started
         with self._lock:
             if prepared is None or job.future.done():
@@ -222,7 +222,7 @@ class Scheduler:
         except Exception as error:
             log.exception("a batch of %d failed", len(batch))
             for item in batch:
-                _fail(item.job, BackendFailure(f"{detector.backend.target} failed: {error}"))
+                item.job.fail(BackendFailure(f"{detector.backend.target} failed: {error}"))
         self.observer.batch(len(batch))
         with self._lock:
             now, started = time.monotonic(), self._running.pop(threading.get_ident())
@@ -251,19 +251,10 @@ class Scheduler:
             ordered = [outputs[view] for view in sorted(outputs)]
             found = job.detector.finish(views, ordered, job.options, job.zones)
         except Exception as error:
-            _fail(job, error)
+            job.fail(error)
             return
         now = time.monotonic()
         job.seconds["postprocess"] = now - started
         job.seconds["queue"] = max(0.0, now - job.created - sum(job.seconds.values()))
         with contextlib.suppress(InvalidStateError):  # It was cancelled meanwhile.
             job.future.set_result(found)
-
-
-def _fail(job: Job, error: Exception) -> None:
-    if not isinstance(error, GadYoloError):
-        log.error("a frame failed", exc_info=error)
-    # A traceback would keep the frame's buffers alive for as long as the error.
-    error.__traceback__ = error.__context__ = None
-    with contextlib.suppress(InvalidStateError):
-        job.future.set_exception(error)

@@ -62,6 +62,7 @@ def test_overload_is_refused_at_once_and_sigterm_finishes_the_rest(faulty):
         refused = server.post(camera_id="flood")
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         assert server.post(camera_id="hasty", timeout_ms=50).status_code == 504
+        assert server.metric("frames_dropped_total", reason="deadline") == 1
 
         gone = server.send_raw(len(FRAME), FRAME, "?camera_id=gone")
         wait_until(lambda: server.metric("queue_depth") == 9)

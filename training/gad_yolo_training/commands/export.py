@@ -1,5 +1,6 @@
 """`gad-yolo export`."""
 
+import gc
 import re
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
     """
     if not re.fullmatch(NAME_PATTERN, name):
         raise BadOption("--name: use up to 64 letters, digits and ._-, starting with no symbol")
+    # Tracing makes millions of objects that stay alive, and collecting them often takes seconds.
+    gc.set_threshold(100_000)
     repository = model_repo or DEFAULT_REPOSITORY
     known_models = repository if repository.is_dir() else None
     run = RunFolder(locate(checkpoint, known_models).parent)
