@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import itertools
+import signal
 import socket
 import subprocess
 import threading
@@ -141,6 +142,9 @@ class MediaServer:
         wait_until(self._listening)
         for name, codec in (("h264", "libx264"), ("h265", "libx265")):
             threading.Thread(target=self._publish, args=(name, codec, size), daemon=True).start()
+
+    def stall(self):
+        self._process.send_signal(signal.SIGSTOP)
 
     def kill(self):
         self._process.kill()

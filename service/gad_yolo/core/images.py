@@ -85,7 +85,7 @@ def decode(
 ) -> Frame:
     if isinstance(source, np.ndarray):
         return _from_array(source, max_pixels)
-    with _reading():
+    with _reading(max_pixels):
         if isinstance(source, Image.Image):
             return _load(source, b"", least_scale, max_pixels)
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
@@ -107,13 +107,14 @@ def upright_size(source: bytes | Path) -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def _reading() -> Iterator[None]:
+def _reading(max_pixels: int = Limits.max_pixels) -> Iterator[None]:
     try:
         yield
     except GadYoloError:
         raise
-    except Image.DecompressionBombError as error:
-        raise TooLarge(f"the image has too many pixels: {error}") from None
+    except Image.DecompressionBombError:  # Pillow's own limit is above any that can be set here.
+        limit = f"the limit is {max_pixels / 1e6:g} megapixels"
+        raise TooLarge(f"the image has too many pixels: {limit}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise BadImage(f"cannot read the image: {error.strerror}") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged data.

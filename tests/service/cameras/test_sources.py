@@ -129,6 +129,8 @@ def test_damaged_data_and_a_new_resolution(fleet, camera):
     assert latest(fleet, "mjpeg")["width"] == latest(fleet, "digest")["width"] == 400
     camera.broken, camera.size = None, (320, 180)
     wait_for(fleet, "live", "basic")
+    wait_for(fleet, "offline", "stalled")
+    assert "timed out" in states(fleet)["stalled"]["error"]
 
 
 def test_sighup_leaves_unchanged_cameras_alone(fleet):
@@ -167,6 +169,8 @@ def test_rtsp_and_hls_survive_a_killed_server(tmp_path, toy_model):
         with Server("--model", toy_model.folder, "--cameras", path) as server:
             wait_for(server, "live", *cameras)
             assert {latest(server, name)["width"] for name in cameras} == {320}
+            media.stall()
+            wait_for(server, "offline", "h264", "h265")
             media.kill()
             wait_for(server, "offline", *cameras, "wrong")
             assert server.get("/cameras/h264/frame").status_code == 503

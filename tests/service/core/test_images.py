@@ -139,11 +139,12 @@ def test_a_refusal_names_its_cause(source, cause):
         decode(source)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [8001, 12_000, 60_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     small = encode(IMAGE, "PNG")
-    with pytest.raises(TooLarge, match="pixels"):
+    with pytest.raises(TooLarge, match="limit is 64 megapixels"):
         decode(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
 
 
