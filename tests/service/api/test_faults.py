@@ -55,10 +55,13 @@ def test_a_broken_device_ends_the_process(faulty, kind, cause):
 def test_overload_is_refused_at_once_and_sigterm_finishes_the_rest(faulty):
     server, fault = faulty("--queue-frames", 64, "--max-images", 8)
     fault.write_text("hang")
-    with ThreadPoolExecutor(24) as pool:
-        flood = [pool.submit(server.post, camera_id="flood") for _ in range(20)]
-        # One frame is on the device, two are decoded, and the sender's line holds eight.
-        wait_until(lambda: server.metric("queue_depth") == 8 and sum(f.done() for f in flood) >= 9)
+    with ThreadPoolExecutor(5) as pool:
+        # Of eight frames that come together, one goes to the device and two are decoded ahead.
+        eight = {"files": [("f", FRAME)] * 8, "data": {"camera_id": "flood"}}
+        flood = [pool.submit(server.client.post, "/detect", **eight)]
+        wait_until(lambda: server.metric("queue_depth") == 5)
+        flood += [pool.submit(server.post, camera_id="flood") for _ in range(3)]
+        wait_until(lambda: server.metric("queue_depth") == 8)
         refused = server.post(camera_id="flood")
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         assert server.post(camera_id="hasty", timeout_ms=50).status_code == 504
@@ -71,7 +74,7 @@ def test_overload_is_refused_at_once_and_sigterm_finishes_the_rest(faulty):
 
         quiet = pool.submit(server.post, camera_id="quiet")
         wait_until(lambda: server.metric("queue_depth") == 9)
-        accepted = [quiet, *(call for call in flood if not call.done())]
+        accepted = [quiet, *flood]
         server.process.send_signal(signal.SIGTERM)
         server.wait_for_log(f"stopping, after {len(accepted)} accepted")
         fault.write_text("")
