@@ -20,6 +20,8 @@ from gad_yolo_training.model.head import STRIDES
 CELL = STRIDES[0]
 LEAST_VISIBLE = 0.25
 """An object with less than this share inside its region is ignored rather than learnt."""
+ROUNDNESS = 1.6
+"""How a box grows when it turns: 1 if the object filled its corners, 2 if it were an ellipse."""
 Region = tuple[int, int, int, int]
 
 
@@ -35,12 +37,19 @@ class Augmentation(Record):
     scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     log_scale: bool = False
     stretch: Fraction = 0.0
+    turn: Fraction = 0.0
+    """How often a frame is rotated, by up to `degrees`: under a high camera, roads run any way."""
+    degrees: float = Field(default=45, ge=0, le=180)
     translate: Fraction = 0.0
     flip: Fraction = 0.0
     mixup: Fraction = 0.0
     hsv: tuple[Fraction, Fraction, Fraction] = (0.0, 0.0, 0.0)
+    markings: Fraction = 0.0
+    """How often stripes like a zebra crossing's are painted between the objects."""
+    tint: Fraction = 0.0
     night: Fraction = 0.0
     blur: Fraction = 0.0
+    motion: Fraction = 0.0
     jpeg: Fraction = 0.0
 
     def closing(self) -> "Augmentation":
@@ -122,16 +131,19 @@ class Composer:
         sample, (pixels, width, height) = self._samples[index], self._load(index)
         x1, y1, x2, y2 = region
         gain, shift = self._placement(sample, (width, height), region, joined, rng)
-        step = gain * (width, height) / pixels.shape[1::-1]
+        turn, middle = self._turn(rng), np.array([x2 - x1, y2 - y1]) / 2
+        linear, shift = turn * gain, turn @ (shift - middle) + middle
+        step = linear * (width, height) / pixels.shape[1::-1]
         # OpenCV counts from pixel centres, and boxes from pixel edges.
-        matrix = np.column_stack([np.diag(step), shift + (step - 1) / 2])
+        matrix = np.column_stack([step, shift + (step.sum(1) - 1) / 2])
         pad = (self._pad_value,) * 3
-        patch = cv2.warpAffine(pixels, matrix, (x2 - x1, y2 - y1), borderValue=pad)
-        canvas[y1:y2, x1:x2] = self._degrade(np.asarray(patch), rng)
+        patch = np.asarray(cv2.warpAffine(pixels, matrix, (x2 - x1, y2 - y1), borderValue=pad))
 
-        def moved(xyxy: Floats) -> Floats:
-            corners = xyxy.reshape(-1, 2, 2) * gain + shift + (x1, y1)
-            return np.sort(corners, 1).reshape(-1, 4).astype(np.float32)
+        def moved(xyxy: Floats, roundness: float = ROUNDNESS) -> Floats:
+            centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 @ linear.T + shift + (x1, y1)
+            halves = (xyxy[:, None, 2:] - xyxy[:, None, :2]) / 2
+            reach = np.linalg.norm(halves * linear, roundness, axis=2)
+            return np.hstack([centres - reach, centres + reach], dtype=np.float32)
 
         whole = moved(clip(sample.objects.xyxy, 0, 0, width, height))
         objects = Labels(clip(whole, *region), sample.objects.class_id)
@@ -139,9 +151,17 @@ class Composer:
         learnt = (area(objects.xyxy) >= LEAST_VISIBLE * area(whole)) & (sides.min(1) >= 2)
         frame = Labels.of((class_id, (0, 0, width, height)) for class_id in sample.unlabelled)
         unsure = sample.ignored + frame
-        unsure = Labels(clip(moved(unsure.xyxy), *region), unsure.class_id) + objects.where(~learnt)
-        _mask(ignored, unsure)
+        unsure = Labels(clip(moved(unsure.xyxy, 1), *region), unsure.class_id)
+        _mask(ignored, unsure + objects.where(~learnt))
+        if rng.random() < self._settings.markings:
+            patch = photometry.paint_stripes(patch, whole - np.float32([x1, y1, x1, y1]), rng)
+        canvas[y1:y2, x1:x2] = self._degrade(patch, rng)
         return objects.where(learnt)
+
+    def _turn(self, rng: Generator) -> NDArray[np.float64]:
+        turned = rng.random() < self._settings.turn
+        angle = turned * self._settings.degrees * rng.uniform(-1, 1)
+        return np.asarray(cv2.getRotationMatrix2D((0, 0), angle, 1))[:, :2]
 
     def _placement(
         self, sample: Sample, size: tuple[int, int], region: Region, joined: bool, rng: Generator
@@ -174,8 +194,10 @@ class Composer:
         settings = self._settings
         pixels = photometry.jitter_hsv(pixels, settings.hsv, rng)
         for odds, effect in (
+            (settings.tint, photometry.tint),
             (settings.night, photometry.darken),
             (settings.blur, photometry.blur),
+            (settings.motion, photometry.smear),
             (settings.jpeg, photometry.compress),
         ):
             if rng.random() < odds:

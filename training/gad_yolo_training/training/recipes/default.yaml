@@ -19,12 +19,16 @@ augmentation:
   regions: {1: 0.25, 2: 0.4, 4: 0.35}
   around_objects: 0.9
   rare_classes: 0.5
-  scale: [0.45, 1.4]
+  scale: [0.45, 2.0]
   log_scale: true
-  stretch: 0.2
+  stretch: 0.4
+  turn: 0.35
   translate: 0.1
   flip: 0.5
   hsv: [0.03, 0.6, 0.4]
+  markings: 0.2
+  tint: 0.4
   night: 0.12
-  blur: 0.15
+  blur: 0.12
+  motion: 0.1
   jpeg: 0.15
