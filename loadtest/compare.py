@@ -3,25 +3,22 @@
 import asyncio
 import contextlib
 import os
-import signal
-import socket
 import statistics
 import subprocess
 import sys
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 from tabulate import tabulate
 
 from loadtest.client import answered, flat_out, percentile_ms
+from loadtest.contestant import OFFLINE, Contestant
 from loadtest.frames import read_frames
 
 SCRIPTS = Path(__file__).with_name("peers")
 PEERS = ("usual", "fast", "tuned")
-OFFLINE = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "False", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 
 def peers_python(folder: Path) -> Path:
@@ -40,43 +37,6 @@ def _prepare_models(folder: Path, size: str, frames: Path) -> None:
     if not (folder / f"tuned-{size}_int8_openvino_model").exists():
         prepare: list[str | Path] = [python, SCRIPTS / "prepare.py", size, frames.resolve()]
         subprocess.run(prepare, cwd=folder, env=os.environ | OFFLINE, stdout=sys.stderr, check=True)
-
-
-class Contestant:
-    """A server, suspended outside its turns so that its idle threads cost the others nothing."""
-
-    def __init__(self, command: Sequence[object], folder: Path | None) -> None:
-        """The port is added to `command` as its last argument."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self.url = f"http://127.0.0.1:{port}/detect"
-        self._process = subprocess.Popen(
-            [*map(str, command), str(port)],
-            cwd=folder,
-            env=os.environ | OFFLINE,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def warm(self, frames: Sequence[bytes]) -> None:
-        deadline = time.monotonic() + 600
-        with self.turn():
-            while not asyncio.run(flat_out(self.url, frames, 1, 0.001))[1]:
-                if self._process.poll() is not None or time.monotonic() > deadline:
-                    raise click.ClickException(f"{self._process.args!r} did not start")
-                time.sleep(0.5)
-            asyncio.run(flat_out(self.url, frames, 6, 2))
-
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        os.killpg(self._process.pid, signal.SIGCONT)
-        yield
-        os.killpg(self._process.pid, signal.SIGSTOP)
-
-    def close(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
 
 
 def _spread(values: Sequence[float]) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from gad_yolo.backends.protocol import Target, Tuning
-from gad_yolo.backends.selection import open_model, select
+from gad_yolo.backends.selection import open_model
 from gad_yolo.core.limits import Limits
 from gad_yolo.core.repository import DEFAULT_MODEL
 from gad_yolo.core.validation import Record
@@ -64,7 +64,7 @@ class RuntimeSettings(Record):
 
     def load(self, model: str) -> Detector:
         opened = open_model(model, self.model_repo)
-        return Detector(opened.spec, select(opened, self.target, self.tuning).backend, self.limits)
+        return Detector.of(opened, self.target, self.tuning, self.limits)
 
 
 class Settings(RuntimeSettings):

@@ -1,6 +1,7 @@
 """What every request passes first: access, a request id, and afterwards its count and log line."""
 
 import contextlib
+import functools
 import hmac
 import ipaddress
 import logging
@@ -27,10 +28,20 @@ ALWAYS = [
 ]
 
 
+@functools.lru_cache(maxsize=16)
+def _foreign_name(host: str) -> str | None:
+    """The name in a `Host` header, unless it is an address or one of localhost's names."""
+    name = re.sub(r":\d*$", "", host).lower()
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(name.strip("[]"))
+        return None
+    return None if f".{name}".endswith(".localhost") else name
+
+
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics
-        self._hosts = {"localhost", *map(str.lower, settings.allowed_host)}
+        self._hosts = set(map(str.lower, settings.allowed_host))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -76,15 +87,10 @@ class Gate:
 
     def _refuse_other_sites(self, host: str, origin: str | None) -> None:
         """A site can point its own name at loopback, and its pages would then count as ours."""
-        name = re.sub(r":\d*$", "", host).lower()
         if origin is not None and origin.partition("://")[2] != host:
             raise Forbidden("pages of other origins may not call a service that has no API key")
-        if name in self._hosts or name.endswith(".localhost"):
-            return
-        with contextlib.suppress(ValueError):
-            ipaddress.ip_address(name.strip("[]"))
-            return
-        raise Forbidden(f"unknown host {name[:80]!r}: set --allowed-host, or an API key")
+        if (name := _foreign_name(host)) is not None and name not in self._hosts:
+            raise Forbidden(f"unknown host {name[:80]!r}: set --allowed-host, or an API key")
 
     def _record(self, scope: Scope, status: int, seconds: float, cause: str) -> None:
         path = scope["path"]

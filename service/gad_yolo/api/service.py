@@ -105,7 +105,7 @@ class Service:
 
     def _configure_cameras(self) -> None:
         if path := self.settings.cameras:
-            spec = self.registry.opened[0].spec
+            spec = self.registry.default_spec
             self.cameras.configure(read_cameras(path, spec, self.settings.limits))
 
     def _reload(self) -> None:

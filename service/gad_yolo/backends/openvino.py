@@ -27,7 +27,7 @@ class OpenVinoBackend:
     """Under load each core works on a frame of its own, and a 16:9 frame alone gets them all.
 
     The graph is compiled for each shape when that shape is first used. Every stream's copy of it
-    takes about 40 MB, so streams are few, and only the commonest shape has the all-core form.
+    takes over 30 MB, so streams are few, and square and portrait frames have half as many.
     """
 
     def __init__(self, model: StoredModel, target: Target, tuning: Tuning) -> None:
@@ -42,8 +42,8 @@ class OpenVinoBackend:
         self._compiling: dict[object, threading.Lock] = {}
 
     def run(self, images: Pixels, alone: bool = False) -> Floats:
-        alone = alone and images.shape[2:0:-1] == self._model.spec.preprocessing.shapes[0]
-        with self._requests_for(images.shape[1:], 1 if alone else self.lanes).take() as request:
+        streams = self._streams(images.shape[2], images.shape[1], alone)
+        with self._requests_for(images.shape[1:], streams).take() as request:
             outputs = []
             for image in images:
                 request.infer(image[None], share_inputs=True, share_outputs=True)
@@ -53,6 +53,11 @@ class OpenVinoBackend:
     def run_probe(self, name: str, maps: Floats) -> Floats:
         graph = self._model.probe_graph(name, self.target.precision)
         return self._compile(graph, maps.shape, 1)(maps)[0]
+
+    def _streams(self, width: int, height: int, alone: bool) -> int:
+        if alone and (width, height) == self._model.spec.preprocessing.shapes[0]:
+            return 1
+        return self.lanes if width > height else max(1, self.lanes // 2)
 
     def _requests_for(self, shape: tuple[int, ...], streams: int) -> Lanes[ov.InferRequest]:
         if (shape, streams) not in self._requests:

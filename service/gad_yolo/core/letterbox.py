@@ -1,5 +1,6 @@
 """Fitting a frame into a network input, and mapping boxes back."""
 
+import functools
 from dataclasses import dataclass
 
 import cv2
@@ -23,6 +24,7 @@ class Letterbox:
     """Left, top, width and height of the picture within the input."""
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def fit(cls, window: Window, preprocessing: Preprocessing) -> "Letterbox":
         """Scale the long side to the model's size, and pad to the smallest shape that holds it."""
         sides = window[2] - window[0], window[3] - window[1]
@@ -48,12 +50,15 @@ class Letterbox:
 
     def invert(self, xyxy: Floats) -> Floats:
         """Boxes in input pixels to boxes in source pixels, clipped to the window."""
+        pad, scale, origin = self._inverse
+        return clip((xyxy - pad) * scale + origin, *self.window)
+
+    @functools.cached_property
+    def _inverse(self) -> tuple[Floats, ...]:
         x1, y1, x2, y2 = self.window
         left, top, width, height = self.content
-        pad, scale, origin = np.array(
-            [[left, top] * 2, [(x2 - x1) / width, (y2 - y1) / height] * 2, [x1, y1] * 2], np.float32
-        )
-        return clip((xyxy - pad) * scale + origin, *self.window)
+        pairs = (left, top), ((x2 - x1) / width, (y2 - y1) / height), (x1, y1)
+        return tuple(np.array(pair * 2, np.float32) for pair in pairs)
 
 
 def halve_towards(pixels: Pixels, width: float, height: float) -> Pixels:

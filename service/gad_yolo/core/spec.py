@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from gad_yolo.core.validation import Record
 
+STRIDES = (8, 16, 32)
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
 Placement = Literal["center", "top-left"]
 Shape = tuple[Side, Side]
@@ -68,6 +69,11 @@ class ModelSpec(Record):
         if unknown := {name for group in self.groups for name in group} - set(self.classes):
             raise ValueError(f"groups name unknown classes: {', '.join(sorted(unknown))}")
         return self
+
+
+def anchor_count(width: int, height: int) -> int:
+    """How many places the head looks at, in an input of this size."""
+    return sum(width * height // stride**2 for stride in STRIDES)
 
 
 def group_ids(classes: Sequence[str], groups: Sequence[Sequence[str]]) -> list[int]:

@@ -15,7 +15,7 @@ import psutil
 from PIL import Image
 
 from gad_yolo.backends.protocol import Target, Tuning
-from gad_yolo.backends.selection import open_model, select
+from gad_yolo.backends.selection import open_model
 from gad_yolo.core.boxes import Pixels
 from gad_yolo.core.letterbox import resize
 from gad_yolo.core.options import Options
@@ -43,11 +43,8 @@ class Benchmark:
         model = open_model(self.model, self.repository)
         if target.device != "cpu":  # An engine covers no batch past its largest.
             tuning = replace(tuning, max_batch=max(tuning.batch_on(target), *self.batches))
-        backend = select(model, target, tuning).backend
-        detector, shape = (
-            Detector(model.spec, backend),
-            self.shape or model.spec.preprocessing.shapes[0],
-        )
+        detector = Detector.of(model, target, tuning)
+        backend, shape = detector.backend, self.shape or model.spec.preprocessing.shapes[0]
         pixels = resize(model.known_answer["input"], *shape)
         frame = (
             self.image.read_bytes()

@@ -1,5 +1,6 @@
 """A model on a back end: images in, boxes out. Serving, training and evaluation all use it."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,8 @@ from gad_yolo.core.letterbox import Letterbox
 from gad_yolo.core.limits import Limits
 from gad_yolo.core.nms import nms
 from gad_yolo.core.options import Options
-from gad_yolo.core.repository import DEFAULT_MODEL
-from gad_yolo.core.spec import ModelSpec, group_ids
+from gad_yolo.core.repository import DEFAULT_MODEL, Model
+from gad_yolo.core.spec import ModelSpec, anchor_count, group_ids
 from gad_yolo.core.validation import parse
 from gad_yolo.core.zones import Zones
 from gad_yolo.inference import tiling
@@ -58,20 +59,29 @@ class Detector:
     ) -> "Detector":
         """`model` is `name`, `name:version`, a model's folder or a checkpoint."""
         opened = open_model(os.fspath(model), Path(model_repo) if model_repo else None)
-        return cls(
-            opened.spec, select(opened, Target(backend, device, precision), Tuning()).backend
-        )
+        return cls.of(opened, Target(backend, device, precision), Tuning())
+
+    @classmethod
+    def of(
+        cls, model: Model, wanted: Target, tuning: Tuning, limits: Limits = DEFAULT_LIMITS
+    ) -> "Detector":
+        """On the best back end that `wanted` allows and that passes its proof."""
+        return cls(model.spec, select(model, wanted, tuning).backend, limits)
 
     def __call__(self, image: ImageLike, **options: Any) -> Detections:
         """Options: `confidence`, `iou`, `classes`, `max_detections` and `tiles`."""
         chosen = parse(Options, options)
         self.check(chosen)
         views = self.open(image, chosen)
-        inputs = [[views.take()[1]] for _ in views.letterboxes]
+        inputs = [views.take()[1] for _ in views.letterboxes]
         if len(inputs) == 1:
-            return self.finish(views, [self.infer(inputs[0], alone=True)[0]], chosen)
+            return self.finish(views, [self.infer(inputs, alone=True)[0]], chosen)
+        batches: list[list[Pixels]] = []
+        for _, same_shape in itertools.groupby(inputs, np.shape):
+            rest, size = list(same_shape), self.backend.max_batch
+            batches += [rest[start : start + size] for start in range(0, len(rest), size)]
         with ThreadPoolExecutor(self.backend.lanes) as pool:
-            return self.finish(views, [batch[0] for batch in pool.map(self.infer, inputs)], chosen)
+            return self.finish(views, [*itertools.chain(*pool.map(self.infer, batches))], chosen)
 
     def check(self, options: Options) -> None:
         check_options(options, self.spec, self.limits)
@@ -106,8 +116,7 @@ class Detector:
             raise BackendFailure(f"{self.backend.target} returned numbers that are not finite")
         confidence = self.spec.confidence if options.confidence is None else options.confidence
         passing = candidates[: np.count_nonzero(candidates[:, 4] >= confidence)]
-        anchors = letterbox.shape[0] * letterbox.shape[1] * 21 // 1024  # 1/8² + 1/16² + 1/32²
-        truncated = len(passing) == len(candidates) < anchors
+        truncated = len(passing) == len(candidates) < anchor_count(*letterbox.shape)
         xyxy = clip(letterbox.invert(passing[:, :4]), 0, 0, views.width, views.height)
         visible = area(xyxy) > 0
         xyxy, scores, ids = xyxy[visible], passing[visible, 4], passing[visible, 5].astype(np.int64)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from gad_yolo.core.errors import BadOption, GadYoloError, ModelNotLoaded, NotRea
 from gad_yolo.core.limits import Limits
 from gad_yolo.core.memory import release_freed_memory
 from gad_yolo.core.repository import Model
+from gad_yolo.core.spec import ModelSpec
 from gad_yolo.inference.detector import Detector
 
 log = logging.getLogger(__name__)
@@ -24,8 +26,12 @@ class Served:
     model: Model
     selection: Selection
     detector: Detector
-    identity: dict[str, str]
-    """Name, version, back end, device and precision."""
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Name, version, back end, device and precision."""
+        target = self.detector.backend.target
+        return {"name": self.model.name, "version": self.model.version, **vars(target)}
 
     def __str__(self) -> str:
         return f"{self.model.name}:{self.model.version}"
@@ -57,14 +63,19 @@ class Registry:
         """Opens the models, which is quick, so that a wrong name fails at once."""
         self._references, self._repository = references, repository
         self._target, self._tuning, self._limits = target, tuning, limits
-        self.opened = [open_model(reference, repository) for reference in references]
-        names = [f"{model.name}:{model.version}" for model in self.opened]
+        self._opened = [open_model(reference, repository) for reference in references]
+        names = [f"{model.name}:{model.version}" for model in self._opened]
         if twice := {name for name in names if names.count(name) > 1}:
             raise BadOption(f"--model names {min(twice)} twice")
         self.served: tuple[Served, ...] = ()
 
+    @property
+    def default_spec(self) -> ModelSpec:
+        """Known before the model is served, and follows it when it is swapped."""
+        return (self.served[0].model if self.served else self._opened[0]).spec
+
     def load(self) -> None:
-        self.served = tuple(map(self._serve, self.opened))
+        self.served = tuple(map(self._serve, self._opened))
 
     def reload(self) -> None:
         """Swap in each model's newest version. One that fails leaves the old one serving."""
@@ -94,8 +105,7 @@ class Registry:
         detector = Detector(model.spec, selection.backend, self._limits)
         warm(detector)
         release_freed_memory()
-        identity = {"name": model.name, "version": model.version, **vars(detector.backend.target)}
-        served = Served(model, selection, detector, identity)
+        served = Served(model, selection, detector)
         fallen = ", having fallen back" if selection.rejected else ""
         log.info("%s passed its checks with %s%s", served, detector.backend.target, fallen)
         return served

@@ -12,10 +12,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from gad_yolo.core.boxes import Floats, Pixels, area, clip
 from gad_yolo.core.options import Fraction
+from gad_yolo.core.spec import STRIDES
 from gad_yolo.core.validation import Record
 from gad_yolo_training.data import photometry
 from gad_yolo_training.data.sample import EVERY_CLASS, Labels, Sample
-from gad_yolo_training.model.head import STRIDES
 
 CELL = STRIDES[0]
 LEAST_VISIBLE = 0.25

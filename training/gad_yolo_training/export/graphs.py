@@ -13,6 +13,7 @@ from torch.export import Dim
 from gad_yolo.backends.casts import compute_in
 from gad_yolo.core.boxes import Floats
 from gad_yolo.core.spec import Preprocessing
+from gad_yolo_training.export.rewrites import rewritten
 from gad_yolo_training.model.network import Network
 from gad_yolo_training.model.serving import ServingGraph
 
@@ -27,7 +28,7 @@ def _export(module: nn.Module, example: Tensor, axes: dict[int, Any]) -> onnx.Mo
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
-            module,
+            rewritten(module),
             (example,),
             input_names=["input"],
             output_names=["output"],

@@ -36,15 +36,15 @@ class DySample(nn.Module):
         batch, _, height, width = x.shape
         # Under autocast the sum takes the type of `initial`: bfloat16 is too coarse for positions.
         offsets = self.offset(x) * OFFSET_SCALE + self.initial[:, None, None]  # eq. 18
-        columns = torch.arange(width, device=x.device).to(offsets.dtype) + 0.5
-        rows = torch.arange(height, device=x.device).to(offsets.dtype)[:, None] + 0.5
-        along_x, along_y = offsets.chunk(2, 1)
-        across = (along_x + columns) / (columns[-1] + 0.5)
-        down = (along_y + rows) / (rows[-1] + 0.5)
-        positions = torch.stack([across, down], -1) * 2 - 1  # eq. 19
-        positions = positions.reshape(batch * GROUPS, 2, 2, height, width, 2)
-        shuffled = positions.permute(0, 3, 1, 4, 2, 5)  # eq. 20
-        return shuffled.reshape(batch * GROUPS, 2 * height, 2 * width, 2)
+        shuffled = F.pixel_shuffle(offsets, 2).unflatten(1, (2, GROUPS))  # eq. 20
+        columns, rows = (
+            (torch.arange(2 * side, device=x.device) // 2).to(offsets.dtype) + 0.5
+            for side in (width, height)
+        )
+        centres = torch.stack(torch.broadcast_tensors(columns, rows[:, None]))[:, None]
+        halves = (centres[:, :, -1:, -1:] + 0.5) / 2
+        positions = (shuffled + centres) / halves - 1  # eq. 19
+        return positions.permute(0, 2, 3, 4, 1).reshape(batch * GROUPS, 2 * height, 2 * width, 2)
 
     def sample(self, groups: Tensor, grid: Tensor) -> Tensor:
         return F.grid_sample(groups, grid, "bilinear", "border", align_corners=False)  # eq. 21

@@ -7,10 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from gad_yolo.core.spec import STRIDES
 from gad_yolo_training.model.blocks import Conv
 
-STRIDES = (8, 16, 32)
 BINS = 16
+MAX_LOGIT = 80.0
+"""Keeps the sums of exponentials within FP32. Trained logits stay below half of it."""
+_SUMS = torch.cat(
+    [torch.eye(4).kron(column[:, None]) for column in (torch.arange(BINS), torch.ones(BINS))], 1
+)
 
 
 class Prediction(NamedTuple):
@@ -26,8 +31,10 @@ class Prediction(NamedTuple):
 
 def decode_boxes(sides: Tensor, anchors: Tensor) -> Tensor:
     """Boxes as x1, y1, x2, y2 in input pixels. Always FP32: FP16 steps are 0.5 px above 512."""
-    bins = torch.arange(BINS, device=sides.device, dtype=torch.float32)
-    distances = (sides.float().unflatten(-1, (4, BINS)).softmax(-1) * bins).sum(-1)
+    # The mean bin under a softmax, from two sums in one product: runtimes are slow on rows of 16.
+    sums = _SUMS.to(sides.device)
+    weighted, total = (sides.float().clamp(-MAX_LOGIT, MAX_LOGIT).exp() @ sums).chunk(2, -1)
+    distances = weighted / total
     near, far = (distances * anchors[..., 2:]).chunk(2, -1)
     return torch.cat([anchors[..., :2] - near, anchors[..., :2] + far], -1)
 

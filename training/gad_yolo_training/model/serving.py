@@ -1,12 +1,10 @@
 """The network as it is served: bytes in, the best candidates out."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
-from gad_yolo.core.spec import Preprocessing
-from gad_yolo_training.model.head import STRIDES, decode_boxes
+from gad_yolo.core.spec import Preprocessing, anchor_count
+from gad_yolo_training.model.head import decode_boxes
 from gad_yolo_training.model.network import Network
 
 MAX_CANDIDATES = 3840
@@ -23,8 +21,8 @@ class ServingGraph(nn.Module):
         self.network = network.folded().to(dtype)
         self._dtype = dtype
         # An engine's profile reaches down to the least width and the least height together.
-        fewest = math.prod(map(min, zip(*preprocessing.shapes, strict=True)))
-        self._count = min(MAX_CANDIDATES, sum(fewest // stride**2 for stride in STRIDES))
+        least = map(min, zip(*preprocessing.shapes, strict=True))
+        self._count = min(MAX_CANDIDATES, anchor_count(*least))
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:

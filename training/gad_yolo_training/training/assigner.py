@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gad_yolo_training.model.head import STRIDES
+from gad_yolo.core.spec import STRIDES
 
 TOP_K, ALPHA, BETA = 10, 0.5, 6.0
 

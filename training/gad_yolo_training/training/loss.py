@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gad_yolo_training.model.head import BINS, STRIDES, Prediction, decode_boxes
+from gad_yolo.core.spec import STRIDES
+from gad_yolo_training.model.head import BINS, Prediction, decode_boxes
 from gad_yolo_training.training.assigner import assign, complete_iou
 
 TERMS = {"box": 7.5, "class": 0.5, "dfl": 1.5}
