@@ -97,9 +97,7 @@ def test_the_graphs_are_dynamic_at_opset_18_and_decode_boxes_in_fp32(model):
         inner = onnx.TensorProto.FLOAT16 if precision == "fp16" else onnx.TensorProto.FLOAT
         assert [types[name] for name in nodes["GridSample"].input] == [inner, inner]
         assert (
-            types[nodes["Softmax"].input[0]]
-            == types[nodes["TopK"].input[0]]
-            == onnx.TensorProto.FLOAT
+            types[nodes["Exp"].input[0]] == types[nodes["TopK"].input[0]] == onnx.TensorProto.FLOAT
         )
         assert str(ROOT).encode() not in data
 

@@ -1,5 +1,6 @@
 import math
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -107,3 +108,18 @@ def test_labels_and_masks_follow_their_pixels_through_any_mosaic(seed):
     assert ignored[white].all()
     assert ignored[green, 1].all()
     assert not ignored[green, 0].any()
+
+
+@given(st.integers(0, 10_000))
+def test_a_turned_box_follows_its_object_and_stripes_stay_off_it(seed):
+    pixels = np.zeros((128, 128, 3), np.uint8)
+    cv2.ellipse(pixels, (60, 70), (30, 12), 0, 0, 360, (255, 0, 0), -1)
+    sample = Sample("a", Labels.of([(0, (30, 58, 91, 83))]), Labels.of([]), "a")
+    settings = Augmentation(turn=1, degrees=180, flip=0.5, stretch=0.3, markings=1)
+    compose = Composer([sample], lambda _: (pixels, 128, 128), 1, 128, 0, settings)
+    image, objects, _ = compose(0, (128, 128), np.random.default_rng(seed))
+    x, y, width, height = cv2.boundingRect(
+        ((image[..., 0] > 127) & (image[..., 1] == 0)).view("u1")
+    )
+    np.testing.assert_allclose(objects.xyxy, [[x, y, x + width, y + height]], atol=3.5)
+    assert not image[y : y + height, x : x + width, 1][2:-2, 2:-2].any()

@@ -5,9 +5,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from gad_yolo.core.spec import Architecture
+from gad_yolo_training.export.rewrites import rewritten
 from gad_yolo_training.model.counts import count
 from gad_yolo_training.model.dysample import DySample
 from gad_yolo_training.model.ghost_msconv import GhostMSConv
+from gad_yolo_training.model.head import decode_boxes
 from gad_yolo_training.model.mlca import MLCA, adaptive_average
 from gad_yolo_training.model.network import Network
 from tests.support import refusal, report
@@ -121,3 +123,20 @@ def test_folding_and_batching_change_nothing(size, activation):
         torch.testing.assert_close(alone.sides[0], together.sides[place], atol=1e-3, rtol=0)
     main, auxiliary = network.train()(x)
     assert main.logits.shape == auxiliary.logits.shape == (3, 126, 3)
+
+
+@pytest.mark.parametrize("activation", ["silu", "relu"])
+def test_the_exports_rewrites_are_exact(activation):
+    network, x = lively(Network(Architecture(activation=activation), 3)), torch.rand(2, 3, 64, 96)
+    faster = rewritten(network.folded())
+    assert not any(isinstance(module, GhostMSConv) for module in faster.modules())
+    torch.testing.assert_close(faster(x), network.folded()(x), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("spread", [1, 15])
+def test_a_side_is_the_mean_bin_under_a_softmax(spread):
+    sides, anchors = torch.randn(2, 50, 64) * spread, torch.tensor([[100.0, 200, 8]]).expand(50, 3)
+    reach = 8 * (sides.double().view(2, 50, 4, 16).softmax(3) * torch.arange(16)).sum(3)
+    expected = torch.tensor([100, 200, 100, 200]) + reach * torch.tensor([-1, -1, 1, 1])
+    torch.testing.assert_close(decode_boxes(sides, anchors), expected.float())
+    assert decode_boxes(sides * 1e6, anchors).isfinite().all()

@@ -1,4 +1,5 @@
 import csv
+import json
 import subprocess
 import sys
 
@@ -102,6 +103,32 @@ def test_fine_tuning_keeps_the_rows_of_classes_that_match(data, tmp_path):
     )
     assert not (start.tensors[key] - tuned.tensors[key][0]).abs().amax(1).lt(1e-3).any()
     assert "has t" in refusal("train", data, "--from", "traffic-t", "--size", "s")
+
+
+def test_distillation_keeps_a_swapped_network_closer_to_its_start(data, tmp_path):
+    flags = ["train", data, *TINY, "--recipe", "distil", "--image-size", 192, "--epochs", 1]
+    assert "needs --from" in refusal(*flags, "--out", tmp_path)
+    flags += ["--from", "traffic-t", "--activation", "hardswish", "--set", "min_steps=8"]
+    assert "--classes bus,car,bicycle," in refusal(*flags, "--out", tmp_path)
+    start = Checkpoint.load(locate("traffic-t") / "weights.safetensors")
+    labels = json.loads((data / "train.json").read_text())
+    labels["categories"] = [{"id": i, "name": name} for i, name in enumerate(start.spec.classes)]
+    for image in labels["images"]:
+        image["file_name"] = str(data / "train" / image["file_name"])
+    flags[1] = tmp_path / "labels.json"
+    flags[1].write_text(json.dumps(labels))
+    images = torch.from_numpy(np.stack([toy.draw(seed)[0] for seed in range(8)]))
+
+    def logits(checkpoint):
+        return checkpoint.network().train()(images.permute(0, 3, 1, 2) / 255)[0].logits
+
+    distances = []
+    for weight in (0, 2):
+        report(*flags, "--set", f"distillation={weight}", "--out", tmp_path / str(weight))
+        swapped = Checkpoint.load(tmp_path / str(weight) / "last.safetensors")
+        assert swapped.spec.architecture.activation == "hardswish"
+        distances.append((logits(swapped) - logits(start)).abs().mean())
+    assert distances[1] < 0.9 * distances[0], distances
 
 
 def test_luck_on_three_boxes_does_not_choose_the_checkpoint():

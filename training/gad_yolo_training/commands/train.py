@@ -39,7 +39,7 @@ RECIPE_FLAGS = ("epochs", "batch", "rate", "image_size", "patience")
 @click.argument("data", nargs=-1, required=True, type=Path)
 @click.option("--out", type=Path, default="runs/train", show_default=True, help="The run's folder.")
 @click.option("--from", "start", metavar="MODEL", help="Fine-tune this model or checkpoint.")
-@click.option("--recipe", help="default, paper, finetune or a YAML file. --from means finetune.")
+@click.option("--recipe", help="default, paper, distil, a YAML file, or with --from, finetune.")
 @shared.size_flag
 @shared.modules_flag
 @click.option("--activation", type=click.Choice(list(ACTIVATIONS)), help="[default: silu]")
@@ -95,6 +95,7 @@ def command(data: Sequence[Path], out: Path, start: str | None, **flags: Any) ->
         load_for_classes(
             network, under("network", source.tensors), source.spec.classes, spec.classes
         )
+    teacher = _teacher(source, spec) if recipe.distillation else None
     dtype = fastest_dtype(device) if flags["amp"] else torch.float32
     log.info(
         "%d images to train and %d to validate, on %s in %s",
@@ -108,7 +109,7 @@ def command(data: Sequence[Path], out: Path, start: str | None, **flags: Any) ->
     run = Run(spec, recipe, train, validation, RunFolder(out), *settings)
     keep_freed_memory()
     with _process_group(device) as leader:
-        trainer = Trainer(run, network)
+        trainer = Trainer(run, network, teacher)
         if leader:
             choice = take(assembly.DataChoice, flags | {"data": [path.resolve() for path in data]})
             with atomic_write(run.folder.data) as file:
@@ -134,6 +135,15 @@ def _architecture(flags: dict[str, Any], source: Checkpoint | None) -> Architect
         "class_width": source.network().head.class_width
     }
     return source.spec.architecture.model_copy(update=changes)
+
+
+def _teacher(source: Checkpoint | None, spec: ModelSpec) -> Network:
+    if source is None:
+        raise BadOption("distillation needs --from MODEL")
+    if source.spec.classes != spec.classes:
+        wanted = ",".join(source.spec.classes)
+        raise BadOption(f"distillation needs the classes of --from, in order: --classes {wanted}")
+    return source.network()
 
 
 def _overrides(flags: dict[str, Any], source: Checkpoint | None) -> dict[str, Any]:

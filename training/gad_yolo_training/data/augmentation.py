@@ -137,7 +137,8 @@ class Composer:
         # OpenCV counts from pixel centres, and boxes from pixel edges.
         matrix = np.column_stack([step, shift + (step.sum(1) - 1) / 2])
         pad = (self._pad_value,) * 3
-        patch = np.asarray(cv2.warpAffine(pixels, matrix, (x2 - x1, y2 - y1), borderValue=pad))
+        warped = cv2.warpAffine(pixels, matrix, (x2 - x1, y2 - y1), borderValue=pad)
+        patch = np.asarray(warped, np.uint8)
 
         def moved(xyxy: Floats, roundness: float = ROUNDNESS) -> Floats:
             centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 @ linear.T + shift + (x1, y1)
@@ -154,14 +155,14 @@ class Composer:
         unsure = Labels(clip(moved(unsure.xyxy, 1), *region), unsure.class_id)
         _mask(ignored, unsure + objects.where(~learnt))
         if rng.random() < self._settings.markings:
-            patch = photometry.paint_stripes(patch, whole - np.float32([x1, y1, x1, y1]), rng)
+            patch = photometry.paint_stripes(patch, whole - np.array([x1, y1] * 2, "f"), rng)
         canvas[y1:y2, x1:x2] = self._degrade(patch, rng)
         return objects.where(learnt)
 
     def _turn(self, rng: Generator) -> NDArray[np.float64]:
         turned = rng.random() < self._settings.turn
         angle = turned * self._settings.degrees * rng.uniform(-1, 1)
-        return np.asarray(cv2.getRotationMatrix2D((0, 0), angle, 1))[:, :2]
+        return np.asarray(cv2.getRotationMatrix2D((0, 0), angle, 1), np.float64)[:, :2]
 
     def _placement(
         self, sample: Sample, size: tuple[int, int], region: Region, joined: bool, rng: Generator

@@ -19,7 +19,7 @@ class _UnsplitGhost(nn.Module):
         self.ghosts = copy.deepcopy(block.depthwise5)
         three, five = block.depthwise3.conv, block.depthwise5.conv
         self.ghosts.conv = _depthwise(torch.cat([F.pad(three.weight, [1] * 4), five.weight]), 2)
-        biases = [conv.get_parameter("bias") for conv in (three, five)]
+        biases: list[Tensor] = [conv.get_parameter("bias") for conv in (three, five)]
         self.ghosts.conv.bias = nn.Parameter(torch.cat(biases), requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from gad_yolo_training.checkpoint import prefixed, under
 from gad_yolo_training.data.batches import Batch
 from gad_yolo_training.model.blocks import Conv
 from gad_yolo_training.model.network import Network
+from gad_yolo_training.training.distillation import Distillation
 from gad_yolo_training.training.loss import TERMS, detection_loss
 from gad_yolo_training.training.optimizers import build_optimizers
 from gad_yolo_training.training.recipe import Recipe
@@ -31,7 +32,12 @@ def _densify_gradient(block: nn.Module, inputs: object, output: Tensor) -> None:
 
 class Learner:
     def __init__(
-        self, network: Network, recipe: Recipe, device: torch.device, dtype: torch.dtype
+        self,
+        network: Network,
+        recipe: Recipe,
+        device: torch.device,
+        dtype: torch.dtype,
+        teacher: Network | None = None,
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Network = copy.deepcopy(self.network).eval().requires_grad_(False)
@@ -39,6 +45,10 @@ class Learner:
             for block in self.network.modules():
                 if isinstance(block, Conv):
                     block.register_forward_hook(_densify_gradient)
+        self._distillation = None
+        if teacher is not None:
+            teacher.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._distillation = Distillation(teacher, self.network)
         self._recipe, self._device, self._dtype = recipe, device, dtype
         self._optimizers = build_optimizers(self.network, recipe)
         self._scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
@@ -54,14 +64,19 @@ class Learner:
         """Learn from one batch, and return its loss terms."""
         images, targets, ignored = (x.to(self._device, non_blocking=True) for x in batch)
         with torch.autocast(self._device.type, self._dtype, self._dtype != torch.float32):
-            predictions = self._forward(images.permute(0, 3, 1, 2).to(self._dtype) / 255)
+            inputs = images.permute(0, 3, 1, 2).to(self._dtype) / 255
+            taught = self._distillation.teach(inputs) if self._distillation else None
+            predictions = self._forward(inputs)
         terms = detection_loss(predictions, targets, ignored)
         losses = terms.tolist()
         # Before the backward pass, in which torch's grid sampler crashes on a position of NaN.
         for name, loss in zip(TERMS, losses, strict=True):
             self._require_finite(f"{name} loss", loss, step, rate)
+        total = terms.sum()
+        if self._distillation and taught:
+            total += self._recipe.distillation * self._distillation.loss(taught, predictions[0])
         self.network.zero_grad()
-        self._scaler.scale(terms.sum()).backward()
+        self._scaler.scale(total).backward()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)

@@ -1,4 +1,4 @@
-"""Training recipes. The three that ship are YAML files beside this module."""
+"""Training recipes. Those that ship are YAML files beside this module."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -41,6 +41,8 @@ class Recipe(Record):
     augmentation: Augmentation
     closing_share: Fraction
     """This last share of the run sees single, whole frames."""
+    distillation: NonNegativeFloat = 0
+    """How much it counts to answer as the starting model does, beside the labels."""
 
     def rate_factor(self, step: int, steps: int) -> float:
         warm = (step + 1) / max(1, self.warmup_epochs * steps / self.epochs)

@@ -81,10 +81,10 @@ class Run:
 class Trainer:
     """Under torchrun every process learns, and the first alone validates and writes."""
 
-    def __init__(self, run: Run, network: Network) -> None:
+    def __init__(self, run: Run, network: Network, teacher: Network | None = None) -> None:
         self._run, self._identity = run, run.identity()
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
-        self._learner = Learner(network, run.recipe, run.device, run.dtype)
+        self._learner = Learner(network, run.recipe, run.device, run.dtype, teacher)
         self._progress = self._resume() if run.folder.last.exists() else Progress()
         images = run.recipe.batch * self._identity["processes"]
         self._epoch_steps = max(math.ceil(len(run.train) / images), run.recipe.min_steps)
