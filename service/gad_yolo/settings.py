@@ -114,6 +114,15 @@ class Settings(RuntimeSettings):
     access_log: bool = Field(
         default=False, description="Log every request, and not only those that fail."
     )
+    ray: str | None = Field(
+        default=None, description="Run on Ray Serve: `local`, `auto` or a cluster's address."
+    )
+    min_replicas: PositiveInt | None = Field(
+        default=None, description="On Ray. Default: 1, or with --cameras one for each device."
+    )
+    max_replicas: PositiveInt | None = Field(
+        default=None, description="On Ray. Default: one for each device."
+    )
 
     @property
     def loopback_only(self) -> bool:
@@ -131,6 +140,16 @@ class Settings(RuntimeSettings):
         return QueueLimits(
             frames, size, max(frames // 8, self.max_images), max(size // 2, self.max_body)
         )
+
+    @model_validator(mode="after")
+    def _replicas_fit(self) -> Self:
+        if not self.ray and (self.min_replicas or self.max_replicas):
+            raise ValueError("--min-replicas and --max-replicas need --ray")
+        if self.max_replicas and (self.min_replicas or 1) > self.max_replicas:
+            raise ValueError("--min-replicas is above --max-replicas")
+        if self.ray and ":" in self.device:
+            raise ValueError("Ray gives each replica its GPU: use --device cuda")
+        return self
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:

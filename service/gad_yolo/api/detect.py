@@ -1,6 +1,7 @@
 """`POST /detect`."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from gad_yolo.api import schemas
 from gad_yolo.api.bodies import parse_body
-from gad_yolo.api.replies import JsonReply, error_body
+from gad_yolo.api.replies import CLIENT_GONE, JsonReply, error_body
 from gad_yolo.api.service import Service
 from gad_yolo.api.uploads import SMALL
 from gad_yolo.core.errors import BadImage, BadOption, DeadlinePassed, TooLarge
@@ -18,7 +19,7 @@ from gad_yolo.core.validation import parse
 from gad_yolo.inference.detector import EVERYWHERE
 from gad_yolo.inference.job import STAGES, Job
 
-CLIENT_GONE = 499
+NO_CAMERA = contextlib.nullcontext()
 OWN_FAULTS = (BadImage, TooLarge)
 """An image with one of these loses only its own place in the reply."""
 
@@ -70,13 +71,13 @@ async def _detect(service: Service, request: Request) -> Response:
     given = _merged([*request.query_params.multi_items(), *fields])
     options = parse(schemas.RequestOptions, given)
     served = service.registry.get(options.model)
-    camera = service.cameras.by_id.get(options.camera_id or "")
+    camera = service.cameras.configs.get(options.camera_id or "")
     if camera:
-        options = camera.config.under(options)
+        options = camera.under(options)
     served.detector.check(options)
 
     sender = options.camera_id, request.client.host if request.client else ""
-    deadline, zones = arrived + options.timeout_ms / 1000, camera.config if camera else EVERYWHERE
+    deadline, zones = arrived + options.timeout_ms / 1000, camera or EVERYWHERE
     places = [
         Job(served.detector, data, options, *sender, deadline, zones)
         if isinstance(data, bytes)
@@ -86,11 +87,10 @@ async def _detect(service: Service, request: Request) -> Response:
     jobs = [place for place in places if isinstance(place, Job)]
     names = [upload.name for upload in uploads]
     if jobs:
-        if camera:
-            camera.watch_posted(jobs[-1])
         del uploads  # Each job lets go of its bytes once they are decoded.
-        scheduler.submit(jobs)
-        await _wait(request, jobs)
+        async with service.cameras.posting(camera, jobs[-1]) if camera else NO_CAMERA:
+            scheduler.submit(jobs)
+            await _wait(request, jobs)
     return _reply(served.identity, names, places)
 
 

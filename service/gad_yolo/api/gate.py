@@ -13,14 +13,14 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gad_yolo import logs
-from gad_yolo.api.replies import error_reply
+from gad_yolo.api.replies import CLIENT_GONE, error_reply
 from gad_yolo.core.errors import Forbidden, GadYoloError, Unauthorized
 from gad_yolo.metrics import Metrics
 from gad_yolo.settings import Settings
 
 log = logging.getLogger(__name__)
 HEALTH = ("/health/live", "/health/ready")
-ROUTINE = (429, 499, 503, 504)
+ROUTINE = (429, CLIENT_GONE, 503, 504)
 """These come in floods, so they are counted, and logged only with the access log."""
 ALWAYS = [
     (b"x-content-type-options", b"nosniff"),
@@ -50,13 +50,15 @@ class Gate:
         request_id = headers.get("x-request-id", "")
         if not re.fullmatch(r"[\w.:-]{1,64}", request_id, re.ASCII):
             request_id = os.urandom(8).hex()
+        # Ray's proxy adds the id by itself.
+        marks = ALWAYS if self._settings.ray else [(b"x-request-id", request_id.encode()), *ALWAYS]
         token = logs.request_id.set(request_id)
 
         async def send_marked(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] += [(b"x-request-id", request_id.encode()), *ALWAYS]
+                message["headers"] += marks
             await send(message)
 
         cause = ""
@@ -71,7 +73,7 @@ class Gate:
             if not status:
                 await error_reply(error)(scope, receive, send_marked)
         finally:
-            self._record(scope, status, time.monotonic() - started, cause)
+            self._record(scope, status or CLIENT_GONE, time.monotonic() - started, cause)
             logs.request_id.reset(token)
 
     def _admit(self, path: str, headers: Headers) -> None:

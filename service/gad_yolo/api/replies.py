@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from gad_yolo.core.errors import GadYoloError
 
+CLIENT_GONE = 499
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     408: {"Connection": "close"},

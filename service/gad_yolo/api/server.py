@@ -15,6 +15,8 @@ from gad_yolo.core.errors import BadOption
 from gad_yolo.settings import Settings
 
 log = logging.getLogger(__name__)
+KEEP_ALIVE_SECONDS = 75
+"""Longer than the pause between a slow camera's frames."""
 LINGER_SECONDS = 5
 """Once all work is answered, clients have this long to read it."""
 
@@ -27,7 +29,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             ws="none",
-            timeout_keep_alive=75,  # Longer than the pause between a slow camera's frames.
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         super().__init__(config)
         self._service = service
@@ -54,16 +56,23 @@ class Server(uvicorn.Server):
             connection.transport.abort()
 
 
-def serve(settings: Settings) -> None:
-    service = Service(settings)
+def listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family)
+        return socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
         raise BadOption(f"cannot listen on {settings.host}:{settings.port}: {error}") from None
+
+
+def announce(settings: Settings, port: int) -> None:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    log.info("listening on http://%s:%d", host, port)
+
+
+def serve(settings: Settings) -> None:
+    service, listener = Service(settings), listen(settings)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: service.reload())
-    host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
-    log.info("listening on http://%s:%d", host, listener.getsockname()[1])
+    announce(settings, listener.getsockname()[1])
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     Server(service).run([listener])

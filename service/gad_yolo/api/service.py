@@ -3,11 +3,12 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NoReturn
 
 import cv2
+from prometheus_client import Metric
 
 from gad_yolo.api.uploads import Uploads
 from gad_yolo.cameras.config import read_cameras
@@ -29,13 +30,13 @@ def exit_now(cause: str) -> NoReturn:
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, fleet: Callable[[Registry], Fleet] = Fleet) -> None:
         """Checks all that can be checked quickly. `start` does the slow part."""
         self.settings = settings
         self.registry = Registry(
             settings.model, settings.model_repo, settings.target, settings.tuning, settings.limits
         )
-        self.cameras = Fleet(self.registry)
+        self.cameras = fleet(self.registry)
         self._configure_cameras()
         self.metrics = Metrics(
             self.registry, lambda: self.cameras.by_id, settings.max_camera_labels
@@ -67,25 +68,36 @@ class Service:
 
     def start(self) -> None:
         """Load in the background, so that `/health/live` answers meanwhile."""
-        self._upkeep.submit(self._load)
+        if not self.ready:
+            self._upkeep.submit(self._load_or_exit)
 
     def reload(self) -> None:
         """Reread the model repository and the cameras file, in the background."""
         self._upkeep.submit(self._reload)
 
+    def rematch_cameras(self) -> Future[None]:
+        """Start and stop cameras, after a change in which of them this process reads."""
+        return self._upkeep.submit(lambda: self.cameras.configure([*self.cameras.configs.values()]))
+
+    async def metric_families(self) -> Iterable[Metric]:
+        return self.metrics.registry.collect()
+
     def close(self) -> None:
         self._upkeep.shutdown(cancel_futures=True)
         self._running.close()
 
-    def _load(self) -> None:
-        settings = self.settings
-        cv2.setNumThreads(1)  # Frames run side by side already.
+    def _load_or_exit(self) -> None:
         try:
-            self.registry.load()
+            self.load()
         except Exception as error:
             if not isinstance(error, GadYoloError):
                 log.exception("loading failed")
             exit_now(str(error))
+
+    def load(self) -> None:
+        settings = self.settings
+        cv2.setNumThreads(1)  # Frames run side by side already.
+        self.registry.load()
         backends = [served.detector.backend for served in self.registry.served]
         scheduler = Scheduler(
             settings.tuning.threads,

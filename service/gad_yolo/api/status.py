@@ -1,5 +1,6 @@
 """Routes that report on the service."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import prometheus_client
@@ -29,7 +30,8 @@ async def ready(request: Request) -> Any:
 @router.get("/metrics", response_class=Response)
 async def metrics(request: Request) -> Response:
     """Metrics in Prometheus's text format."""
-    text = prometheus_client.generate_latest(request.app.state.service.metrics.registry)
+    families = await request.app.state.service.metric_families()
+    text = prometheus_client.generate_latest(SimpleNamespace(collect=lambda: families))
     return Response(text, media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -3,9 +3,7 @@
 import logging
 import threading
 import time
-from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from gad_yolo.cameras.capture import Capture
@@ -15,7 +13,6 @@ from gad_yolo.cameras.stillness import Stillness
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import CameraNotLive
 from gad_yolo.core.rate import Rate
-from gad_yolo.inference.job import Job
 
 log = logging.getLogger(__name__)
 FRESH_SECONDS = 5.0
@@ -105,22 +102,14 @@ class Camera:
             self._fault, self._down_since = cause, time.monotonic()
             self.announce()
 
-    def watch_posted(self, job: Job) -> None:
-        """Take a posted frame's result as this camera's, unless it has a source of its own."""
-        if self.config.url is None and isinstance(job.source, bytes):
-            self.stillness.see(capture := Capture(job.source))
-            job.future.add_done_callback(partial(self.record, capture))
-
-    def record(self, capture: Capture, future: Future[Detections]) -> None:
-        if future.cancelled():
-            return
+    def record(self, capture: Capture, outcome: Detections | BaseException) -> None:
         with self._lock:
             latest = self._latest
-            if error := future.exception():
-                self._fault = str(error)
+            if isinstance(outcome, BaseException):
+                self._fault = str(outcome)
             elif latest is None or capture.arrived >= latest.capture.arrived:
                 sequence = latest.sequence + 1 if latest else 1
-                self._latest = result = Result(self.config.id, sequence, capture, future.result())
+                self._latest = result = Result(self.config.id, sequence, capture, outcome)
                 if capture.arrived > self._down_since:
                     self._fault = None
                 self._rate.add()

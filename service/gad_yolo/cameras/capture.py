@@ -3,7 +3,7 @@
 import io
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import av
@@ -18,6 +18,12 @@ class Capture:
     picture: bytes | av.VideoFrame
     arrived: float = field(default_factory=time.monotonic)
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def aged(cls, picture: bytes, seconds: float) -> "Capture":
+        """One that arrived this long ago."""
+        now = datetime.now(UTC)
+        return cls(picture, time.monotonic() - seconds, now - timedelta(seconds=seconds))
 
     def decode(self, least_scale: LeastScale, max_pixels: int) -> Frame:
         if isinstance(self.picture, bytes):

@@ -6,6 +6,7 @@ import click
 
 from gad_yolo import logs
 from gad_yolo.api.server import serve
+from gad_yolo.cluster.launch import serve_on_ray
 from gad_yolo.commands.flags import record_flags, take
 from gad_yolo.settings import Settings
 
@@ -19,4 +20,4 @@ def command(**flags: Any) -> None:
     """
     settings = take(Settings, flags)
     logs.configure(settings.log_format)
-    serve(settings)
+    (serve_on_ray if settings.ray else serve)(settings)

@@ -56,5 +56,12 @@ class Job:
             self.future.set_exception(error)
 
     @property
+    def outcome(self) -> Detections | BaseException | None:
+        """None if it is unfinished or was cancelled."""
+        if not self.future.done() or self.future.cancelled():
+            return None
+        return self.future.exception() or self.future.result()
+
+    @property
     def tiled(self) -> bool:
         return self.options.tiles != "off"

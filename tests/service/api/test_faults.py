@@ -124,9 +124,10 @@ def test_sighup_swaps_versions_under_load_and_refuses_damaged_ones(tmp_path, toy
             replies.append(server.post().json())
 
     add(1)
+    (cameras := tmp_path / "cameras.yaml").write_text("cameras: []")
     stop, replies = threading.Event(), []
     with (
-        Server("--model-repo", tmp_path, "--model", "toy") as server,
+        Server("--model-repo", tmp_path, "--model", "toy", "--cameras", cameras) as server,
         ThreadPoolExecutor(2) as pool,
     ):
         clients = [pool.submit(load) for _ in range(2)]
@@ -139,7 +140,8 @@ def test_sighup_swaps_versions_under_load_and_refuses_damaged_ones(tmp_path, toy
                 damage()
                 server.process.send_signal(signal.SIGHUP)
                 server.wait_for_log(f"toy/{version}/{cause}.*toy:1 keeps serving")
-            add(5)
+            add(5, classes=["car", "walker"])
+            cameras.write_text("cameras: [{id: gate, classes: [walker]}]")
             server.process.send_signal(signal.SIGHUP)
             wait_until(lambda: replies and replies[-1]["model"]["version"] == "5", 120)
         finally:
@@ -147,6 +149,7 @@ def test_sighup_swaps_versions_under_load_and_refuses_damaged_ones(tmp_path, toy
         assert [client.result() for client in clients] == [None, None]
         assert {reply["model"]["version"] for reply in replies} == {"1", "5"}
         assert server.metric("model_info") == server.metric("model_info", version="5") == 1
+        wait_until(lambda: server.get("/cameras").json()["cameras"])  # Only version 5 has walkers.
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_the_service(tmp_path, toy_model):

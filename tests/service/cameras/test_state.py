@@ -1,7 +1,6 @@
 import asyncio
 import threading
 import time
-from concurrent.futures import Future
 from types import SimpleNamespace
 
 import av
@@ -66,8 +65,7 @@ def test_snapshots_freeze_whatever_their_metadata_says():
 
 
 def test_old_boxes_are_never_current():
-    camera, done = Camera(CameraConfig(id="a"), events.Events()), Future()
-    done.set_result(blob_detector()(scene(9, 9)))
+    camera, done = Camera(CameraConfig(id="a"), events.Events()), blob_detector()(scene(9, 9))
 
     def state_after(capture):
         camera.record(capture, done)

@@ -69,10 +69,11 @@ def test_a_video_gives_a_line_for_each_frame_and_a_drawn_copy(tmp_path):
 
 
 def test_serving_needs_no_torch_and_a_missing_extra_is_named():
-    program = without("torch", "onnx", "onnxruntime")
+    program = without("torch", "onnx", "onnxruntime", "ray")
     assert len(lines(run("detect", FRAME_PATH, program=program))[0]["detections"]) >= 8
     for arguments, extra in (
         (["train", "x"], "train"),
+        (["serve", "--ray", "local", "--port", 0], "ray"),
         (["detect", FRAME_PATH, "--backend", "onnxruntime"], "onnx"),
     ):
         done = run(*arguments, program=program)

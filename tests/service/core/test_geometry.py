@@ -61,6 +61,12 @@ def test_a_strong_reduction_still_counts_every_pixel():
     assert np.abs(resize(lines, 512, 8).astype(int) - 32).max() <= 1
 
 
+def test_nms_follows_a_long_chain_of_overlaps():
+    lefts = np.arange(101, dtype=np.float32)[:, None]
+    xyxy, scores = lefts * [1, 0, 1, 0] + [0, 0, 10, 10], 1 - lefts[:, 0] / 200
+    assert nms(xyxy, scores, np.zeros(101, int), 0.7).tolist() == list(range(0, 101, 2))
+
+
 corner, side = st.integers(0, 60), st.integers(1, 40)
 rows = st.tuples(corner, corner, side, side, st.integers(0, 20), st.integers(0, 2))
 

@@ -118,6 +118,17 @@ def test_half_of_any_other_format_is_refused(form):
         decode(data[: len(data) // 2])
 
 
+@pytest.mark.parametrize("size", [(1920, 1080), (1283, 721), (5121, 33), (7, 3)])
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+def test_a_flawed_jpeg_gives_the_same_reduced_pixels_as_a_clean_one(size, subsampling):
+    clean = encode(picture(size), subsampling=subsampling)
+    flawed = clean.replace(b"\xff\xda", b"junk\xff\xda", 1)
+    frames = [decode(data, lambda *sides: 640 / max(sides)) for data in (clean, flawed)]
+    assert [frame.pixels.shape[2] for frame in frames] == [3, 4]  # They took different routes.
+    np.testing.assert_array_equal(frames[0].pixels, frames[1].pixels[..., :3])
+    assert frames[0].extent == frames[1].extent
+
+
 def test_a_picture_that_really_ends_in_grey_is_whole():
     image = picture()
     image.paste((128, 128, 128), (0, 200, 640, 360))

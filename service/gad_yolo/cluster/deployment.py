@@ -1,0 +1,69 @@
+"""Describes the deployment to Ray Serve, which places, routes, scales and restarts it."""
+
+from pathlib import Path
+
+import ray
+from ray import serve
+
+from gad_yolo.cluster.replica import NAME, Replica
+from gad_yolo.core.errors import BadOption
+from gad_yolo.core.repository import DEFAULT_REPOSITORY
+from gad_yolo.settings import Settings
+
+REQUESTS_EACH = {"CPU": 8, "GPU": 48}
+"""Ray adds a replica when each has more requests in hand than this: enough to keep it busy."""
+
+
+def application(settings: Settings) -> serve.Application:
+    """A device is a GPU or, where there is none, a machine's CPUs."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cpu_only = settings.device == "cpu" or settings.backend == "openvino"
+    cpu_only |= settings.precision == "int8"
+    on_gpu = not cpu_only and any(node.get("GPU") for node in nodes)
+    kind = "GPU" if on_gpu else "CPU"
+    devices = [
+        node.get("CPU", 0) / node.get("GPU", 1) if on_gpu else node["CPU"]
+        for node in nodes
+        for _ in range(int(node.get("GPU", 0)) if on_gpu else "CPU" in node)
+    ]
+    most = settings.max_replicas or max(len(devices), settings.min_replicas or 1)
+    least = settings.min_replicas or (min(most, len(devices)) if settings.cameras else 1) or 1
+    if settings.ray == "local" and on_gpu and least > len(devices):
+        raise BadOption(f"--min-replicas: a replica takes a GPU, and there are {len(devices)}")
+    each = min(devices, default=1) / max(1, -(-most // max(1, len(devices))))
+    threads = settings.threads or max(1, int(each))
+    deployment = serve.deployment(
+        serve.ingress()(Replica),
+        name=NAME,
+        ray_actor_options={"num_cpus": min(threads, each) // 0.01 / 100, "num_gpus": int(on_gpu)},
+        autoscaling_config={
+            "min_replicas": least,
+            "max_replicas": most,
+            "target_ongoing_requests": REQUESTS_EACH[kind],
+            "look_back_period_s": 15,
+            "upscale_delay_s": 10,
+        },
+        # Above the service's own queue, so that its fairness and its 429 apply before Ray's.
+        max_ongoing_requests=2 * settings.queue_limits.frames,
+        max_queued_requests=settings.queue_limits.frames,
+        max_constructor_retry_count=3,
+        health_check_period_s=2,
+        user_config={"ranked": True},  # Ray tells only a configured replica its rank.
+        logging_config={"enable_access_log": False, "log_level": "WARNING"},
+    )
+    return deployment.bind(_for_replicas(settings, threads), least)
+
+
+def _for_replicas(settings: Settings, threads: int) -> Settings:
+    """A replica has a working folder of its own, so paths are made absolute."""
+    default = DEFAULT_REPOSITORY if DEFAULT_REPOSITORY.is_dir() else None
+    paths = {
+        "model_repo": settings.model_repo or default,
+        "cameras": settings.cameras,
+        "cache_dir": settings.tuning.cache if settings.ray == "local" else settings.cache_dir,
+    }
+    models = tuple(
+        str(path.absolute()) if (path := Path(name)).exists() else name for name in settings.model
+    )
+    changes = {key: path and path.absolute() for key, path in paths.items()}
+    return settings.model_copy(update={**changes, "model": models, "threads": threads})

@@ -1,0 +1,94 @@
+"""The service as one replica of a Ray Serve deployment."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from fastapi import FastAPI
+from prometheus_client import Metric
+from ray import serve
+from ray.serve._private import replica as ray_replica
+from ray.serve.schema import ReplicaRank
+
+from gad_yolo import logs
+from gad_yolo.api.app import create_app
+from gad_yolo.api.service import Service
+from gad_yolo.cameras.fleet import Fleet
+from gad_yolo.cluster.fleet import ANSWER_SECONDS, SharedFleet, absent
+from gad_yolo.core.errors import GadYoloError
+from gad_yolo.settings import Settings
+
+NAME = "gad-yolo"
+
+
+class _ClusterService(Service):
+    cameras: SharedFleet
+
+    def __init__(self, settings: Settings, shares: int) -> None:
+        self._replicas = serve.get_deployment_handle(NAME, NAME)
+        super().__init__(settings, lambda registry: SharedFleet(registry, self._replicas, shares))
+
+    async def metric_families(self) -> Iterable[Metric]:
+        """A scrape reaches any one replica, so it answers for all, under the label `replica`."""
+        call = self._replicas.broadcast("own_metrics")
+        merged: dict[str, Metric] = {}
+        for answer in await call.results_async(timeout_s=ANSWER_SECONDS, return_exceptions=True):
+            for family in answer if isinstance(answer, list) else ():
+                if (first := merged.setdefault(family.name, family)) is not family:
+                    first.samples += family.samples
+        return merged.values()
+
+
+def _keep_to_loopback() -> None:
+    """Ray opens a port of each replica to every interface, and has no setting for it."""
+    bind = ray_replica.add_port_to_grpc_server
+    ray_replica.add_port_to_grpc_server = lambda server, _: bind(server, "127.0.0.1:0")
+
+
+class Replica:
+    """Ray counts a replica as ready when this constructor has returned."""
+
+    def __init__(self, settings: Settings, shares: int) -> None:
+        logs.configure(settings.log_format)
+        if settings.ray == "local":
+            _keep_to_loopback()
+        self._service = _ClusterService(settings, shares)
+        self._cameras = self._service.cameras
+        self._service.load()
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return create_app(self._service)
+
+    async def reconfigure(self, _: Any, rank: ReplicaRank) -> None:
+        """Ray calls this at the start, and whenever it gives the replica another rank."""
+        self._cameras.rank = rank.rank
+        await asyncio.wrap_future(self._service.rematch_cameras())
+        await self._advertise(str(rank.rank))
+
+    @serve.multiplexed(max_num_models_per_replica=1)
+    async def _advertise(self, share: str) -> str:
+        return share
+
+    async def reload(self) -> None:
+        self._service.reload()
+
+    async def own_cameras(self, share: int, method: str, *args: Any) -> Any:
+        """An error is returned, since Ray would wrap a raised one in a traceback."""
+        if share != self._cameras.rank:
+            return absent()
+        try:
+            return await getattr(Fleet, method)(self._cameras, *args)
+        except GadYoloError as error:
+            return error
+
+    async def own_events(self, share: int, wanted: set[str]) -> AsyncIterator[bytes]:
+        if share == self._cameras.rank:
+            async for event in Fleet.stream(self._cameras, wanted):
+                yield event
+
+    async def own_metrics(self) -> list[Metric]:
+        families = list(self._service.metrics.registry.collect())
+        label = {"replica": str(self._cameras.rank)}
+        for family in families:
+            family.samples = [s._replace(labels=s.labels | label) for s in family.samples]
+        return families
