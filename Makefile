@@ -11,7 +11,7 @@ serve: .venv/.base
 setup: .venv/.dev
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,10 +28,10 @@ test-gpu: .venv/gpu/.installed
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# libreyolo is only an oracle for the import tests, so it comes without its dependencies.
+# Only tests use libreyolo and trackers, whose dependencies would replace the headless OpenCV.
 .venv/.dev: .venv/.base
 	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
-	$(BIN)/pip install --quiet --no-deps libreyolo==1.6.0
+	$(BIN)/pip install --quiet --no-deps libreyolo==1.6.0 trackers==2.6.1
 	touch $@
 
 .venv/gpu/.installed: pyproject.toml
