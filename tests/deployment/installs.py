@@ -61,7 +61,7 @@ CHECKS = {
 
 def install_and_check(python, extra, root):
     subprocess.run([python, "-m", "venv", root / "opt/venv"], check=True)
-    wanted = f"gad-yolo[{extra}]".removesuffix("[bare]") + f" @ git+{ROOT.as_uri()}"
+    wanted = f"gad-yolo[{extra}]".removesuffix("[bare]") + f" @ git+file://localhost{ROOT}"
     stand_ins = [empty_tensorrt(root)] if extra == "gpu" else []
     pip = [root / "opt/venv/bin/pip", "install", "--quiet", "--no-compile"]
     subprocess.run([*pip, *stand_ins, wanted], cwd=root, check=True)

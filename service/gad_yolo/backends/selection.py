@@ -54,8 +54,11 @@ class Selection:
 
 
 def open_model(reference: str, repository: Path | None) -> Model:
+    return open_located(locate(reference, repository))
+
+
+def open_located(path: Path) -> Model:
     """A stored version, or a checkpoint."""
-    path = locate(reference, repository)
     if path.is_dir():
         return StoredModel.open(path)
     with needs_extra("train"):

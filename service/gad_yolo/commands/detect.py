@@ -35,14 +35,15 @@ def command(sources: list[Path], draw: Path | None, model: str, **flags: Any) ->
     """
     options, files = take(Options, flags), find_files(sources, skip=draw)
     drawn = DrawnFiles(draw, files) if draw else None
-    detector, failures = take(RuntimeSettings, flags).load(model), 0
+    settings = take(RuntimeSettings, flags)
+    detector, failures = settings.load(model), 0
     frames = ((frame, frame.source) for path in files for frame in read_frames(path))
     with (
         contextlib.closing(drawn) if drawn else contextlib.nullcontext(),
         logging_redirect_tqdm(),
         tqdm(total=count_frames(files), unit="frame", disable=None) as bar,
     ):
-        for frame, future in detect_all(detector, frames, options):
+        for frame, future in detect_all(detector, frames, options, settings.threads):
             try:
                 line = (found := future.result()).to_dict()
                 if drawn:

@@ -18,13 +18,17 @@ T = TypeVar("T")
 
 
 def detect_all(
-    detector: Detector, frames: Iterable[tuple[T, Source]], options: Options
+    detector: Detector,
+    frames: Iterable[tuple[T, Source]],
+    options: Options,
+    threads: int | None = None,
 ) -> Iterator[tuple[T, Future[Detections]]]:
     """Each frame's tag and future, in order. Only a few batches are read ahead."""
     detector.check(options)
     backend = detector.backend
     window: deque[tuple[T, Future[Detections]]] = deque()
-    with Scheduler(available_cpus(), backend.lanes, backend.max_batch, UNBOUNDED) as scheduler:
+    workers = threads or available_cpus()
+    with Scheduler(workers, backend.lanes, backend.max_batch, UNBOUNDED) as scheduler:
         for tag, source in frames:
             scheduler.submit([job := Job(detector, source, options)])
             window.append((tag, job.future))

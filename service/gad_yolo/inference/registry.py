@@ -43,7 +43,8 @@ def warm(detector: Detector) -> None:
 
     def run(shape: tuple[int, int], alone: bool) -> None:
         images = np.zeros((backend.max_batch, shape[1], shape[0], 3), np.uint8)
-        for size in [1] if alone else [*range(backend.max_batch, 0, -1)] * backend.lanes:
+        # Lanes are taken in rotation, so each size runs on every one.
+        for size in [1] if alone else np.arange(backend.max_batch, 0, -1).repeat(backend.lanes):
             backend.run(images[:size], alone)
 
     shapes = detector.spec.preprocessing.shapes

@@ -34,11 +34,10 @@ def command(
             warnings.append(
                 f"{name}: {len(split) - len(present)} of {len(split)} images are absent"
             )
-        for place, sample in enumerate(spread(present, samples), 1) if draw else ():
-            assert draw is not None
-            report.draw_sample(
-                sample, dataset.classes, draw / f"{name}-{place}-{sample.image.stem}.jpg"
-            )
+        if draw:
+            for place, sample in enumerate(spread(present, samples), 1):
+                target = draw / f"{name}-{place}-{sample.image.stem}.jpg"
+                report.draw_sample(sample, dataset.classes, target)
     for warning in warnings:
         log.warning("warning: %s", warning)
     total = report.describe(dataset.samples, dataset.classes)

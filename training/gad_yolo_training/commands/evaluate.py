@@ -105,7 +105,8 @@ def _predict(
         square = spec.preprocessing.model_copy(update={"shapes": (PAPER_SHAPE,)})
         spec = spec.model_copy(update={"preprocessing": square, "groups": ()})
     backend = select(opened, settings.target, settings.tuning).backend
-    return prediction.predict(Detector(spec, backend, settings.limits), samples, options)
+    detector = Detector(spec, backend, settings.limits)
+    return prediction.predict(detector, samples, options, settings.threads)
 
 
 def _breakdown(report: dict[str, Any]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gad_yolo.backends.selection import open_model
+from gad_yolo.backends.selection import open_located
 from gad_yolo.commands.flags import json_flag, print_json
 from gad_yolo.core.errors import BadOption
 from gad_yolo.core.manifest import NAME_PATTERN
@@ -48,8 +48,8 @@ def command(checkpoint: str, name: str, model_repo: Path | None, **flags: Any) -
     gc.set_threshold(100_000)
     repository = model_repo or DEFAULT_REPOSITORY
     known_models = repository if repository.is_dir() else None
-    run = RunFolder(locate(checkpoint, known_models).parent)
-    weights = checkpoint_of(open_model(checkpoint, known_models))
+    path = locate(checkpoint, known_models)
+    run, weights = RunFolder(path.parent), checkpoint_of(open_located(path))
     size, count = weights.spec.preprocessing.size, flags["calibration_frames"]
     validation: list[Sample] = []
     if flags["frames"]:

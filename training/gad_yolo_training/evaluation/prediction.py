@@ -22,9 +22,12 @@ def with_progress(found: Iterable[Detections], total: int) -> list[Detections]:
     return list(tqdm(found, "detecting", total, leave=False, disable=None, unit="image"))
 
 
-def predict(detector: Detector, samples: Sequence[Sample], options: Options) -> list[Detections]:
+def predict(
+    detector: Detector, samples: Sequence[Sample], options: Options, threads: int | None = None
+) -> list[Detections]:
     def results() -> Iterable[Detections]:
-        for path, future in detect_all(detector, ((s.image, s.image) for s in samples), options):
+        frames = ((sample.image, sample.image) for sample in samples)
+        for path, future in detect_all(detector, frames, options, threads):
             try:
                 yield future.result()
             except (BadImage, TooLarge) as error:
