@@ -47,6 +47,7 @@ def application(settings: Settings) -> serve.Application:
         max_ongoing_requests=2 * settings.queue_limits.frames,
         max_queued_requests=settings.queue_limits.frames,
         max_constructor_retry_count=3,
+        graceful_shutdown_timeout_s=35,  # Past a request's default deadline.
         health_check_period_s=2,
         user_config={"ranked": True},  # Ray tells only a configured replica its rank.
         logging_config={"enable_access_log": False, "log_level": "WARNING"},

@@ -33,6 +33,7 @@ class SharedFleet(Fleet):
         super().__init__(registry)
         self._replicas, self._shares = replicas, shares
         self.rank: int | None = None
+        self.stopping = False
 
     def share_of(self, camera_id: str) -> int:
         """From the id alone, so replicas agree even while they hold different cameras files."""
@@ -66,8 +67,8 @@ class SharedFleet(Fleet):
         shares = set(map(self.share_of, wanted)) or range(self._shares)
         relays = [asyncio.create_task(self._relay(share, wanted, merged)) for share in shares]
         try:
-            while True:
-                yield await merged.get()
+            while event := await merged.get():
+                yield event
         finally:
             for relay in relays:
                 relay.cancel()
@@ -75,7 +76,7 @@ class SharedFleet(Fleet):
     async def _relay(self, share: int, wanted: set[str], merged: asyncio.Queue[bytes]) -> None:
         """Outlives the share's replica, and says so when it goes."""
         announced = False
-        while True:
+        while not self.stopping:
             events: Any = self._handle(share).options(stream=True).own_events.remote(share, wanted)
             try:
                 with contextlib.suppress(*UNREACHABLE):
@@ -91,6 +92,7 @@ class SharedFleet(Fleet):
                     await merged.put(Camera(config, self.events).state_event())
             announced = True
             await asyncio.sleep(1)
+        await merged.put(b"")
 
     def _handle(self, share: int) -> DeploymentHandle:
         """Ray routes by the id that a replica has loaded. Without one, any replica is called."""

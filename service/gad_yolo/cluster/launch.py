@@ -48,6 +48,7 @@ def serve_on_ray(settings: Settings) -> None:
             log.info("all replicas are up")
             while signals.get() == signal.SIGHUP:
                 replicas.broadcast("reload").results(return_exceptions=True)
+            replicas.broadcast("end_events").results(timeout_s=5, return_exceptions=True)
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
             raise BackendFailure(f"the replicas did not start: {cause}") from None

@@ -61,7 +61,9 @@ class Replica:
 
     async def reconfigure(self, _: Any, rank: ReplicaRank) -> None:
         """Ray calls this at the start, and whenever it gives the replica another rank."""
-        self._cameras.rank = rank.rank
+        if rank.rank != self._cameras.rank:
+            self._cameras.rank = rank.rank
+            self._cameras.events.close()  # Its listeners then find the old share's new replica.
         await asyncio.wrap_future(self._service.rematch_cameras())
         await self._advertise(str(rank.rank))
 
@@ -71,6 +73,11 @@ class Replica:
 
     async def reload(self) -> None:
         self._service.reload()
+
+    async def end_events(self) -> None:
+        """Ray would wait for each listener, as for any request."""
+        self._cameras.stopping = True
+        self._cameras.events.close()
 
     async def own_cameras(self, share: int, method: str, *args: Any) -> Any:
         """An error is returned, since Ray would wrap a raised one in a traceback."""
@@ -82,7 +89,7 @@ class Replica:
             return error
 
     async def own_events(self, share: int, wanted: set[str]) -> AsyncIterator[bytes]:
-        if share == self._cameras.rank:
+        if share == self._cameras.rank and not self._cameras.stopping:
             async for event in Fleet.stream(self._cameras, wanted):
                 yield event
 

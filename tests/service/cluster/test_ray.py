@@ -1,5 +1,6 @@
 """A real local Ray cluster with two replicas. The tests share it, and the last two change it."""
 
+import contextlib
 import ipaddress
 import json
 import signal
@@ -128,6 +129,22 @@ def test_ray_listens_on_loopback_alone_and_reports_nothing(cluster):
     assert "Failed to get cluster config" in said  # So it did not go on to ask the clouds.
 
 
+def sees_two_cameras_go_and_return(stream):
+    """A stream that the killed replica served was a request in flight, and breaks off."""
+    lost, back, deadline = set(), set(), time.monotonic() + 90
+    with contextlib.suppress(httpx.RemoteProtocolError):
+        for line in stream.iter_lines():
+            assert time.monotonic() < deadline
+            event = json.loads(line[6:]) if line.startswith("data: ") else {}
+            if event.get("state") == "connecting" and event["camera_id"] in PULLED:
+                lost.add(event["camera_id"])
+            if "sequence" in event and event["camera_id"] in lost:
+                back.add(event["camera_id"])
+            if len(back) == 2:
+                return True
+    return False
+
+
 def test_a_killed_replica_costs_only_its_requests_in_flight(cluster):
     statuses, stop = [], threading.Event()
 
@@ -139,22 +156,15 @@ def test_a_killed_replica_costs_only_its_requests_in_flight(cluster):
     for client in clients:
         client.start()
     try:
-        before, events = readers(cluster), cluster.client.stream("GET", "/events")
-        with events as stream:
+        before = readers(cluster)
+        with contextlib.ExitStack() as opened:
+            streams = [
+                opened.enter_context(cluster.client.stream("GET", "/events")) for _ in range(12)
+            ]
             victim = next(p for p in processes(cluster) if "ServeReplica" in " ".join(p.cmdline()))
             wait_until(lambda: len(statuses) > 10)
             victim.kill()
-            lost, back = set(), set()
-            deadline = time.monotonic() + 90
-            for line in stream.iter_lines():
-                assert time.monotonic() < deadline
-                event = json.loads(line[6:]) if line.startswith("data: ") else {}
-                if event.get("state") == "connecting" and event["camera_id"] in PULLED:
-                    lost.add(event["camera_id"])
-                if "sequence" in event and event["camera_id"] in lost:
-                    back.add(event["camera_id"])
-                if len(back) == 2:
-                    break
+            assert any(map(sees_two_cameras_go_and_return, streams))
     finally:
         stop.set()
         for client in clients:
@@ -168,7 +178,9 @@ def test_signals_reload_and_stop_the_cluster(cluster):
     cluster.process.send_signal(signal.SIGHUP)
     wait_until(lambda: live(cluster) == {"a", "g"})
     children = processes(cluster)
-    cluster.process.terminate()
+    with cluster.client.stream("GET", "/events") as events:
+        cluster.process.terminate()
+        assert b"event: state" in events.read()  # It ends, and is not cut off.
     assert cluster.process.wait(60) == 0
     wait_until(lambda: not any(p.is_running() and p.status() != "zombie" for p in children))
 
