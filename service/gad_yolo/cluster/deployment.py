@@ -4,7 +4,9 @@ from pathlib import Path
 
 import ray
 from ray import serve
+from ray.serve.context import _get_global_client
 
+from gad_yolo.api.server import KEEP_ALIVE_SECONDS
 from gad_yolo.cluster.replica import NAME, Replica
 from gad_yolo.core.errors import BadOption
 from gad_yolo.core.repository import DEFAULT_REPOSITORY
@@ -12,6 +14,19 @@ from gad_yolo.settings import Settings
 
 REQUESTS_EACH = {"CPU": 8, "GPU": 48}
 """Ray adds a replica when each has more requests in hand than this: enough to keep it busy."""
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
+
+def start_proxies(host: str, port: int) -> None:
+    """Ray keeps proxies that are running already, whose address may be open to everyone."""
+    http = {"host": host, "port": port, "keep_alive_timeout_s": KEEP_ALIVE_SECONDS}
+    serve.start("EveryNode", http, logging_config=QUIET)
+    running = _get_global_client().http_config
+    if (running.host, running.port) != (host, port):
+        raise BadOption(
+            f"Ray Serve listens on {running.host}:{running.port} in this cluster already: "
+            "give that --host and --port"
+        )
 
 
 def application(settings: Settings) -> serve.Application:
@@ -50,7 +65,7 @@ def application(settings: Settings) -> serve.Application:
         graceful_shutdown_timeout_s=35,  # Past a request's default deadline.
         health_check_period_s=2,
         user_config={"ranked": True},  # Ray tells only a configured replica its rank.
-        logging_config={"enable_access_log": False, "log_level": "WARNING"},
+        logging_config=QUIET,
     )
     return deployment.bind(_for_replicas(settings, threads), least)
 

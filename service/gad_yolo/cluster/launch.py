@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from gad_yolo.api.server import KEEP_ALIVE_SECONDS, announce, listen
+from gad_yolo.api.server import announce, listen
 from gad_yolo.api.service import Service
 from gad_yolo.core.cpus import available_cpus
 from gad_yolo.core.errors import BackendFailure, BadOption
@@ -32,13 +32,11 @@ def serve_on_ray(settings: Settings) -> None:
     with needs_extra("ray"):
         from ray import serve
 
-        from gad_yolo.cluster.deployment import application
+        from gad_yolo.cluster.deployment import application, start_proxies
         from gad_yolo.cluster.replica import NAME
 
     with _connected(settings):
-        http = {"host": settings.host, "port": port, "keep_alive_timeout_s": KEEP_ALIVE_SECONDS}
-        quiet = {"enable_access_log": False, "log_level": "WARNING"}
-        serve.start("EveryNode", http, logging_config=quiet)
+        start_proxies(settings.host, port)
         announce(settings, port)
         try:
             replicas = serve.run(application(settings), name=NAME)

@@ -12,7 +12,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.support import FRAME, refusal, wait_until
+from tests.support import FRAME, refusal, run, wait_until
 from tests.support.cameras import HttpCamera
 from tests.support.server import Server
 
@@ -143,6 +143,15 @@ def sees_two_cameras_go_and_return(stream):
             if len(back) == 2:
                 return True
     return False
+
+
+def test_proxies_that_listen_elsewhere_are_not_taken_over(cluster):
+    (raylet,) = (p for p in processes(cluster) if p.name() == "raylet")
+    address = next(a for a in raylet.cmdline() if a.startswith("--gcs-address=")).partition("=")[2]
+    done = run("serve", "--ray", address, "--port", 0, env=raylet.environ())
+    assert done.returncode == 1
+    assert f"listens on 127.0.0.1:{cluster.port} in this cluster already" in done.stderr
+    assert cluster.post().status_code == 200
 
 
 def test_a_killed_replica_costs_only_its_requests_in_flight(cluster):
