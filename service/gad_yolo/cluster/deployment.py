@@ -21,7 +21,9 @@ def start_proxies(host: str, port: int) -> None:
     """Ray keeps proxies that are running already, whose address may be open to everyone."""
     http = {"host": host, "port": port, "keep_alive_timeout_s": KEEP_ALIVE_SECONDS}
     serve.start("EveryNode", http, logging_config=QUIET)
-    running = _get_global_client().http_config
+    client = _get_global_client()
+    assert client is not None
+    running = client.http_config
     if (running.host, running.port) != (host, port):
         raise BadOption(
             f"Ray Serve listens on {running.host}:{running.port} in this cluster already: "
