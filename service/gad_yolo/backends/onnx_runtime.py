@@ -49,6 +49,8 @@ class OnnxRuntimeBackend:
         options.intra_op_num_threads = self._threads
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Its integer convolution cannot take the per-channel scales of a depthwise one's input.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
         provider: tuple[str, dict[str, Any]] = "CPUExecutionProvider", {}
         if self.target.device != "cpu":
             if "CUDAExecutionProvider" not in ort.get_available_providers():
