@@ -57,9 +57,15 @@ def test_the_readmes_call_gives_its_reply(server):
     assert got["confidence"] == pytest.approx(wanted["confidence"], abs=0.06)
 
 
+def _expand_train(match):
+    """The model card keeps the start of its commands in a variable."""
+    return "" if match[1] else "gad-yolo train completed.json"
+
+
 def test_every_command_in_the_manual_parses():
     """`follow_manual` runs those that need no GPU, cluster or large data set."""
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
+    text = re.sub(r'^train="(.*)"\n|^\$train', _expand_train, text, flags=re.MULTILINE)
     text = re.sub(r"\$\(.*\)| > \S+", "", text).replace("$seed", "0")
     ours = re.findall(r"(?:^ *gad-yolo|-m gad_yolo) (.*)", text, re.MULTILINE)
     tools = re.findall(r"-m (loadtest\.\w+)(.*)", text)

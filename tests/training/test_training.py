@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 from gad_yolo.core.boxes import iou
 from gad_yolo.core.repository import locate
@@ -13,9 +14,10 @@ from gad_yolo_training.checkpoint import Checkpoint
 from gad_yolo_training.training.learner import Learner
 from gad_yolo_training.training.recipe import load_recipe
 from gad_yolo_training.training.trainer import fitness_of
-from tests.support import PROGRAM, encode, free_port, refusal, report, toy, wait_until
+from tests.support import PROGRAM, ROOT, encode, free_port, refusal, report, toy, wait_until
 from tests.support.server import Server
 
+SILU = ROOT / "model_repo" / "traffic-t-silu.safetensors"
 TINY = ["--image-size", 64, "--batch", 4, "--set", "min_steps=0", "--device", "cpu"]
 
 
@@ -108,9 +110,10 @@ def test_fine_tuning_keeps_the_rows_of_classes_that_match(data, tmp_path):
 def test_distillation_keeps_a_swapped_network_closer_to_its_start(data, tmp_path):
     flags = ["train", data, *TINY, "--recipe", "distil", "--image-size", 192, "--epochs", 1]
     assert "needs --from" in refusal(*flags, "--out", tmp_path)
-    flags += ["--from", "traffic-t", "--activation", "hardswish", "--set", "min_steps=8"]
+    flags += ["--from", SILU, "--activation", "relu", "--set", "min_steps=16"]
+    flags += ["--set", "crop=0.67", "--rate", 0.005]
     assert "--classes bus,car,bicycle," in refusal(*flags, "--out", tmp_path)
-    start = Checkpoint.load(locate("traffic-t") / "weights.safetensors")
+    start = Checkpoint.load(SILU)
     labels = json.loads((data / "train.json").read_text())
     labels["categories"] = [{"id": i, "name": name} for i, name in enumerate(start.spec.classes)]
     for image in labels["images"]:
@@ -119,15 +122,19 @@ def test_distillation_keeps_a_swapped_network_closer_to_its_start(data, tmp_path
     flags[1].write_text(json.dumps(labels))
     images = torch.from_numpy(np.stack([toy.draw(seed)[0] for seed in range(8)]))
 
-    def logits(checkpoint):
-        return checkpoint.network().train()(images.permute(0, 3, 1, 2) / 255)[0].logits
+    def deepest_map(network):
+        """Before its activation. A teacher is in evaluation mode, and a student in training."""
+        maps = []
+        network.bottom_up.stage5.join.bn.register_forward_hook(lambda *call: maps.append(call[2]))
+        network(images.permute(0, 3, 1, 2) / 255)
+        return maps[0]
 
-    distances = []
+    distances, wanted = [], deepest_map(start.network())
     for weight in (0, 2):
         report(*flags, "--set", f"distillation={weight}", "--out", tmp_path / str(weight))
         swapped = Checkpoint.load(tmp_path / str(weight) / "last.safetensors")
-        assert swapped.spec.architecture.activation == "hardswish"
-        distances.append((logits(swapped) - logits(start)).abs().mean())
+        assert swapped.spec.architecture.activation == "relu"
+        distances.append(F.mse_loss(deepest_map(swapped.network().train()), wanted).item())
     assert distances[1] < 0.9 * distances[0], distances
 
 
