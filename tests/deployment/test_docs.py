@@ -74,6 +74,8 @@ def test_every_command_in_the_manual_parses():
     for name, *arguments in (shlex.split(line, comments=True) for line in ours):
         main.get_command(click.Context(main), name).make_context(name, arguments)
     for module, line in tools:
+        if module == "loadtest.tiling":
+            continue  # It needs SAHI, whose own OpenCV would replace the headless one.
         pkgutil.resolve_name(f"{module}:main").make_context(module, shlex.split(line, True))
 
 
