@@ -97,6 +97,7 @@ def test_each_camera_is_read_once_and_answered_for_everywhere(cluster):
     with cluster.client.stream("GET", "/events") as events:
         counts = dict.fromkeys(PULLED, 0)
         for line in events.iter_lines():
+            assert time.monotonic() < started + 60, counts
             if '"sequence"' in line:
                 counts[json.loads(line.removeprefix("data: "))["camera_id"]] += 1
             if min(counts.values()) >= 4:
