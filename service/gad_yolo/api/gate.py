@@ -50,8 +50,7 @@ class Gate:
         request_id = headers.get("x-request-id", "")
         if not re.fullmatch(r"[\w.:-]{1,64}", request_id, re.ASCII):
             request_id = os.urandom(8).hex()
-        # Ray's proxy adds the id by itself.
-        marks = ALWAYS if self._settings.ray else [(b"x-request-id", request_id.encode()), *ALWAYS]
+        marks = [(b"x-request-id", request_id.encode()), *ALWAYS]
         token = logs.request_id.set(request_id)
 
         async def send_marked(message: Message) -> None:

@@ -92,15 +92,20 @@ def installed(backend: str) -> bool:
     return backend in sys.modules or importlib.util.find_spec(backend) is not None
 
 
-def _device(wanted: Target) -> str:
-    """`cpu` or `cuda:N`. Without a package made for GPUs, `auto` means the CPU."""
+def needed_device(wanted: Target) -> str | None:
+    """`cpu` or `cuda:N`, if `wanted` allows only that on any host."""
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", wanted.device):
         raise BadOption(f"device {wanted.device!r}: expected auto, cpu, cuda or cuda:N")
     if wanted.device != "auto":
         return "cuda:0" if wanted.device == "cuda" else wanted.device
     if wanted.backend == "tensorrt" or wanted.precision == "fp16":
         return "cuda:0"
-    if wanted.backend == "openvino" or wanted.precision == "int8" or not gpu_count():
+    return "cpu" if wanted.backend == "openvino" or wanted.precision == "int8" else None
+
+
+def _best_device(wanted: Target) -> str:
+    """Without a package made for GPUs, that is the CPU."""
+    if not gpu_count():
         return "cpu"
     if wanted.backend == "torch":
         with needs_extra("train"):
@@ -117,7 +122,7 @@ def targets(model: Model, wanted: Target) -> list[Target]:
         if wanted.backend not in ("auto", "torch"):
             raise BadOption(f"only torch serves a checkpoint: export it for {wanted.backend}")
         wanted = Target("torch", wanted.device, wanted.precision)
-    device = _device(wanted)
+    device = needed_device(wanted) or _best_device(wanted)
     found = [
         Target(name, device, precision)
         for name, runtime in RUNTIMES.items()

@@ -36,6 +36,16 @@ class Result:
         }
 
 
+def status_of(camera_id: str, **known: Any) -> dict[str, Any]:
+    """A row of `/cameras`. With nothing known, the camera is connecting."""
+    unknown = {"state": "connecting", "fps": 0.0, "frame_age_seconds": None, "error": None}
+    return {"id": camera_id, **unknown, **known}
+
+
+def status_event(status: dict[str, Any]) -> bytes:
+    return message("state", {"camera_id": status["id"], **status})
+
+
 class Camera:
     def __init__(self, config: CameraConfig, events: Events) -> None:
         self.config, self._events = config, events
@@ -67,13 +77,13 @@ class Camera:
     def status(self) -> dict[str, Any]:
         state, age = self.state, self.frame_age
         silence = f"no result for more than {self.fresh_seconds:g} s"
-        return {
-            "id": self.config.id,
-            "state": state,
-            "fps": 0.0 if state == "offline" else round(self._rate.value(), 2),
-            "frame_age_seconds": None if age is None else round(age, 3),
-            "error": (self._fault or silence) if state == "offline" else None,
-        }
+        return status_of(
+            self.config.id,
+            state=state,
+            fps=0.0 if state == "offline" else round(self._rate.value(), 2),
+            frame_age_seconds=None if age is None else round(age, 3),
+            error=(self._fault or silence) if state == "offline" else None,
+        )
 
     def current(self) -> Result:
         with self._lock:
@@ -84,7 +94,7 @@ class Camera:
         raise CameraNotLive(f"camera {self.config.id!r} is {status['state']}{cause}")
 
     def state_event(self) -> bytes:
-        return message("state", {"camera_id": self.config.id, **self.status()})
+        return status_event(self.status())
 
     def announce(self) -> None:
         """Publish and log the state, if it has changed."""

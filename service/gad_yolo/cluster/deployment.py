@@ -7,7 +7,9 @@ from ray import serve
 from ray.serve.context import _get_global_client
 
 from gad_yolo.api.server import KEEP_ALIVE_SECONDS
-from gad_yolo.cluster.replica import NAME, Replica
+from gad_yolo.cluster.peers import NAME
+from gad_yolo.cluster.replica import Replica
+from gad_yolo.cluster.sizing import size_replicas
 from gad_yolo.core.errors import BadOption
 from gad_yolo.core.repository import DEFAULT_REPOSITORY
 from gad_yolo.settings import Settings
@@ -32,31 +34,15 @@ def start_proxies(host: str, port: int) -> None:
 
 
 def application(settings: Settings) -> serve.Application:
-    """A device is a GPU or, where there is none, a machine's CPUs."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpu_only = settings.device == "cpu" or settings.backend == "openvino"
-    cpu_only |= settings.precision == "int8"
-    on_gpu = not cpu_only and any(node.get("GPU") for node in nodes)
-    kind = "GPU" if on_gpu else "CPU"
-    devices = [
-        node.get("CPU", 0) / node.get("GPU", 1) if on_gpu else node["CPU"]
-        for node in nodes
-        for _ in range(int(node.get("GPU", 0)) if on_gpu else "CPU" in node)
-    ]
-    most = settings.max_replicas or max(len(devices), settings.min_replicas or 1)
-    least = settings.min_replicas or (min(most, len(devices)) if settings.cameras else 1) or 1
-    if settings.ray == "local" and on_gpu and least > len(devices):
-        raise BadOption(f"--min-replicas: a replica takes a GPU, and there are {len(devices)}")
-    each = min(devices, default=1) / max(1, -(-most // max(1, len(devices))))
-    threads = settings.threads or max(1, int(each))
+    sizing = size_replicas(settings, [node["Resources"] for node in ray.nodes() if node["Alive"]])
     deployment = serve.deployment(
         serve.ingress()(Replica),
         name=NAME,
-        ray_actor_options={"num_cpus": min(threads, each) // 0.01 / 100, "num_gpus": int(on_gpu)},
+        ray_actor_options={"num_cpus": sizing.cpus, "num_gpus": int(sizing.on_gpu)},
         autoscaling_config={
-            "min_replicas": least,
-            "max_replicas": most,
-            "target_ongoing_requests": REQUESTS_EACH[kind],
+            "min_replicas": sizing.least,
+            "max_replicas": sizing.most,
+            "target_ongoing_requests": REQUESTS_EACH["GPU" if sizing.on_gpu else "CPU"],
             "look_back_period_s": 15,
             "upscale_delay_s": 10,
         },
@@ -69,7 +55,7 @@ def application(settings: Settings) -> serve.Application:
         user_config={"ranked": True},  # Ray tells only a configured replica its rank.
         logging_config=QUIET,
     )
-    return deployment.bind(_for_replicas(settings, threads), least)
+    return deployment.bind(_for_replicas(settings, sizing.threads), sizing.least)
 
 
 def _for_replicas(settings: Settings, threads: int) -> Settings:

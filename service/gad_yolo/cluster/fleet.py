@@ -2,36 +2,29 @@
 
 import asyncio
 import contextlib
+import math
+import time
 import zlib
 from collections.abc import AsyncIterator
 from typing import Any
 
-from ray.exceptions import RayError
-from ray.serve.exceptions import RayServeException
-from ray.serve.handle import DeploymentHandle
-
-from gad_yolo.cameras.camera import Camera
-from gad_yolo.cameras.events import BACKLOG
+from gad_yolo.cameras.camera import status_event, status_of
+from gad_yolo.cameras.events import Listener
 from gad_yolo.cameras.fleet import Fleet
+from gad_yolo.cluster.peers import ANSWER_SECONDS, RETRY_SECONDS, UNREACHABLE, Peers
 from gad_yolo.core.errors import CameraNotLive, GadYoloError
 from gad_yolo.inference.registry import Registry
 
-ANSWER_SECONDS = 3
 RECORD_SECONDS = 0.25
 """A posted frame's reply waits this long for the camera's replica to have the result too."""
-UNREACHABLE = (RayError, RayServeException, TimeoutError)
-
-
-def absent() -> CameraNotLive:
-    return CameraNotLive("the camera is connecting: the replica that reads it is starting")
 
 
 class SharedFleet(Fleet):
     """The replica of rank n reads share n. Ray keeps ranks unique, and hands on a dead one's."""
 
-    def __init__(self, registry: Registry, replicas: DeploymentHandle, shares: int) -> None:
+    def __init__(self, registry: Registry, peers: Peers, shares: int) -> None:
         super().__init__(registry)
-        self._replicas, self._shares = replicas, shares
+        self._peers, self._shares = peers, shares
         self.rank: int | None = None
         self.stopping = False
 
@@ -46,10 +39,7 @@ class SharedFleet(Fleet):
         asked = (self._ask(share, "statuses") for share in range(self._shares))
         answers = await asyncio.gather(*asked, return_exceptions=True)
         known = {row["id"]: row for rows in answers if isinstance(rows, list) for row in rows}
-        return [
-            known.get(name) or Camera(config, self.events).status()
-            for name, config in self.configs.items()
-        ]
+        return [known.get(name) or status_of(name) for name in self.configs]
 
     async def latest(self, camera_id: str) -> dict[str, Any]:
         return await self._ask(self.share_of(self.config(camera_id).id), "latest", camera_id)
@@ -63,50 +53,44 @@ class SharedFleet(Fleet):
             await self._ask(share, "posted", camera_id, *result, wait=RECORD_SECONDS)
 
     async def stream(self, wanted: set[str]) -> AsyncIterator[bytes]:
-        merged: asyncio.Queue[bytes] = asyncio.Queue(BACKLOG)
+        merged = Listener(wanted)
         shares = set(map(self.share_of, wanted)) or range(self._shares)
-        relays = [asyncio.create_task(self._relay(share, wanted, merged)) for share in shares]
+        relays = [asyncio.create_task(self._relay(share, merged)) for share in shares]
+        for relay in relays:  # A stream never goes on without one of its shares.
+            relay.add_done_callback(lambda _: merged.put(None))
         try:
-            while event := await merged.get():
+            while event := await merged.next():
                 yield event
         finally:
             for relay in relays:
                 relay.cancel()
 
-    async def _relay(self, share: int, wanted: set[str], merged: asyncio.Queue[bytes]) -> None:
-        """Outlives the share's replica, and says so when it goes."""
-        announced = False
+    async def _relay(self, share: int, merged: Listener) -> None:
+        """Outlives the share's replica, and says so once when it goes or cannot be found."""
+        absent_from = time.monotonic() + ANSWER_SECONDS
         while not self.stopping:
-            events: Any = self._handle(share).options(stream=True).own_events.remote(share, wanted)
-            try:
-                with contextlib.suppress(*UNREACHABLE):
-                    async for event in events:
-                        announced = False
-                        if merged.full():
-                            merged.get_nowait()
-                        merged.put_nowait(event)
-            finally:
-                events.cancel()
-            for name, config in self.configs.items():
-                if not announced and self.share_of(name) == share and name in (wanted or [name]):
-                    await merged.put(Camera(config, self.events).state_event())
-            announced = True
-            await asyncio.sleep(1)
-        await merged.put(b"")
-
-    def _handle(self, share: int) -> DeploymentHandle:
-        """Ray routes by the id that a replica has loaded. Without one, any replica is called."""
-        return self._replicas.options(multiplexed_model_id=str(share))
+            own, wanted = share == self.rank, merged.cameras
+            events = super().stream(wanted) if own else self._peers.events(share, wanted)
+            with contextlib.suppress(*UNREACHABLE):
+                async for event in events:
+                    absent_from = 0
+                    merged.put(event)
+            if time.monotonic() >= absent_from:
+                absent_from = math.inf
+                for name in wanted or self.configs:
+                    if self.share_of(name) == share:
+                        merged.put(status_event(status_of(name)))
+            await asyncio.sleep(1 if absent_from == math.inf else RETRY_SECONDS)
 
     async def _ask(self, share: int, method: str, *args: Any, wait: float = ANSWER_SECONDS) -> Any:
         """Call a method of `Fleet` on the replica that reads this share."""
         if share == self.rank:
             return await getattr(Fleet, method)(self, *args)
         try:
-            async with asyncio.timeout(wait):
-                answer = await self._handle(share).own_cameras.remote(share, method, *args)
+            answer = await self._peers.call(share, "own_cameras", method, *args, wait=wait)
         except UNREACHABLE:
-            raise absent() from None
+            cause = "the camera is connecting: the replica that reads it is starting"
+            raise CameraNotLive(cause) from None
         if isinstance(answer, GadYoloError):
             raise answer
         return answer

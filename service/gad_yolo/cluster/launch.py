@@ -33,7 +33,7 @@ def serve_on_ray(settings: Settings) -> None:
         from ray import serve
 
         from gad_yolo.cluster.deployment import application, start_proxies
-        from gad_yolo.cluster.replica import NAME
+        from gad_yolo.cluster.peers import NAME
 
     with _connected(settings):
         start_proxies(settings.host, port)

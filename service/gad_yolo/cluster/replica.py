@@ -14,29 +14,37 @@ from gad_yolo import logs
 from gad_yolo.api.app import create_app
 from gad_yolo.api.service import Service
 from gad_yolo.cameras.fleet import Fleet
-from gad_yolo.cluster.fleet import ANSWER_SECONDS, SharedFleet, absent
+from gad_yolo.cluster.fleet import SharedFleet
+from gad_yolo.cluster.peers import MISROUTED, Peers
+from gad_yolo.cluster.proxy import BehindProxy
 from gad_yolo.core.errors import GadYoloError
 from gad_yolo.settings import Settings
-
-NAME = "gad-yolo"
 
 
 class _ClusterService(Service):
     cameras: SharedFleet
 
     def __init__(self, settings: Settings, shares: int) -> None:
-        self._replicas = serve.get_deployment_handle(NAME, NAME)
-        super().__init__(settings, lambda registry: SharedFleet(registry, self._replicas, shares))
+        self._peers = Peers()
+        super().__init__(settings, lambda registry: SharedFleet(registry, self._peers, shares))
 
     async def metric_families(self) -> Iterable[Metric]:
         """A scrape reaches any one replica, so it answers for all, under the label `replica`."""
-        call = self._replicas.broadcast("own_metrics")
-        merged: dict[str, Metric] = {}
-        for answer in await call.results_async(timeout_s=ANSWER_SECONDS, return_exceptions=True):
+        others = (rank for rank in await self._peers.ranks() if rank != self.cameras.rank)
+        calls = (self._peers.call(rank, "own_metrics") for rank in others)
+        merged = {family.name: family for family in self.own_families()}
+        for answer in await asyncio.gather(*calls, return_exceptions=True):
             for family in answer if isinstance(answer, list) else ():
                 if (first := merged.setdefault(family.name, family)) is not family:
                     first.samples += family.samples
         return merged.values()
+
+    def own_families(self) -> list[Metric]:
+        families = list(self.metrics.registry.collect())
+        label = {"replica": str(self.cameras.rank)}
+        for family in families:
+            family.samples = [s._replace(labels=s.labels | label) for s in family.samples]
+        return families
 
 
 def _keep_to_loopback() -> None:
@@ -57,7 +65,9 @@ class Replica:
         self._service.load()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_app(self._service)
+        app = create_app(self._service)
+        app.add_middleware(BehindProxy)
+        return app
 
     async def reconfigure(self, _: Any, rank: ReplicaRank) -> None:
         """Ray calls this at the start, and whenever it gives the replica another rank."""
@@ -82,7 +92,7 @@ class Replica:
     async def own_cameras(self, share: int, method: str, *args: Any) -> Any:
         """An error is returned, since Ray would wrap a raised one in a traceback."""
         if share != self._cameras.rank:
-            return absent()
+            return MISROUTED
         try:
             return await getattr(Fleet, method)(self._cameras, *args)
         except GadYoloError as error:
@@ -93,9 +103,5 @@ class Replica:
             async for event in Fleet.stream(self._cameras, wanted):
                 yield event
 
-    async def own_metrics(self) -> list[Metric]:
-        families = list(self._service.metrics.registry.collect())
-        label = {"replica": str(self._cameras.rank)}
-        for family in families:
-            family.samples = [s._replace(labels=s.labels | label) for s in family.samples]
-        return families
+    async def own_metrics(self, rank: int) -> list[Metric] | str:
+        return self._service.own_families() if rank == self._cameras.rank else MISROUTED

@@ -6,6 +6,7 @@ import json
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -104,6 +105,24 @@ def test_each_camera_is_read_once_and_answered_for_everywhere(cluster):
                 break
     fetched = next(cluster.source.counter) - first - 1
     assert fetched <= len(PULLED) * (2 * (time.monotonic() - started) + 1)
+
+
+def test_listeners_that_come_and_go_each_hear_every_camera(cluster):
+    def listen(_):
+        heard, deadline = set(), time.monotonic() + 30
+        with cluster.client.stream("GET", "/events") as events:
+            for line in events.iter_lines():
+                assert time.monotonic() < deadline, heard
+                event = json.loads(line[6:]) if line.startswith("data: ") else {}
+                if "sequence" in event:
+                    heard.add(event["camera_id"])
+                if heard == set(PULLED):
+                    break
+        return heard
+
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(listen, range(120))) == [set(PULLED)] * 120
+    assert "a request failed" not in cluster.log
 
 
 def test_a_posted_frame_reaches_its_cameras_replica(cluster):
