@@ -85,12 +85,12 @@ class Metrics(Observer, Collector):
         self._dropped.get(code, self._dropped["error"]).inc(frames)
 
     def done(self, job: Job) -> None:
-        if job.future.cancelled():
+        found = job.outcome
+        if found is None:
             self.dropped("cancelled")
-        elif error := job.future.exception():
-            self.dropped(getattr(error, "code", "error"))
+        elif isinstance(found, BaseException):
+            self.dropped(getattr(found, "code", "error"))
         else:
-            found = job.future.result()
             self._frames.inc()
             self._rate.add()
             for stage, seconds in job.seconds.items():

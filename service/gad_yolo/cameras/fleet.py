@@ -70,11 +70,11 @@ class Fleet:
     @contextlib.asynccontextmanager
     async def posting(self, config: CameraConfig, job: Job) -> AsyncIterator[None]:
         """Around a posted frame's job. Its outcome is the camera's, unless that has a source."""
-        data = job.source
+        data = None if config.url else job.source
         try:
             yield
         finally:
-            if config.url is None and isinstance(data, bytes) and job.outcome is not None:
+            if isinstance(data, bytes) and job.outcome is not None:
                 await self.posted(config.id, data, time.monotonic() - job.created, job.outcome)
 
     async def posted(

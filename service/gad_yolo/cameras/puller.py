@@ -3,16 +3,18 @@
 import random
 import threading
 import time
+from concurrent.futures import Future
 
 from gad_yolo.cameras.address import Address
 from gad_yolo.cameras.camera import Camera
 from gad_yolo.cameras.capture import Capture
 from gad_yolo.cameras.sources import read_source
 from gad_yolo.cameras.streams import SourceError, Wanted
+from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import GadYoloError
 from gad_yolo.core.images import Frame, LeastScale
 from gad_yolo.core.options import Options
-from gad_yolo.inference.job import Job
+from gad_yolo.inference.job import Job, outcome_of
 from gad_yolo.inference.registry import Registry
 from gad_yolo.inference.scheduler import Scheduler
 
@@ -98,10 +100,10 @@ class Puller:
     def _submit(self, slot: _Slot) -> None:
         config, detector = self._camera.config, self._registry.get().detector
 
-        def finished(_: object) -> None:
-            capture = slot.close()
-            if not self._stop.is_set() and job.outcome is not None:
-                self._camera.record(capture, job.outcome)
+        def finished(future: Future[Detections]) -> None:
+            capture, outcome = slot.close(), outcome_of(future)
+            if not self._stop.is_set() and outcome is not None:
+                self._camera.record(capture, outcome)
 
         job = Job(detector, slot.decode, self._options, config.id, zones=config)
         job.future.add_done_callback(finished)

@@ -44,3 +44,6 @@ class Zones(Record):
 def _inside(polygon: Points, points: list[list[float]]) -> NDArray[np.bool_]:
     contour = np.array(polygon, np.float32)
     return np.array([cv2.pointPolygonTest(contour, point, False) >= 0 for point in points], bool)
+
+
+EVERYWHERE = Zones()

@@ -3,22 +3,24 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gad_yolo.core.cpus import available_cpus
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.options import Options
-from gad_yolo.inference.detector import Detector
 from gad_yolo.inference.fair_queue import UNBOUNDED
 from gad_yolo.inference.job import Job
 from gad_yolo.inference.scheduler import Scheduler
 from gad_yolo.inference.views import Source
 
+if TYPE_CHECKING:
+    from gad_yolo.inference.detector import Detector
+
 T = TypeVar("T")
 
 
 def detect_all(
-    detector: Detector,
+    detector: "Detector",
     frames: Iterable[tuple[T, Source]],
     options: Options,
     threads: int | None = None,

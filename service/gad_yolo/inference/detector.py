@@ -1,9 +1,7 @@
 """A model on a back end: images in, boxes out. Serving, training and evaluation all use it."""
 
-import itertools
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,11 +21,11 @@ from gad_yolo.core.options import Options
 from gad_yolo.core.repository import DEFAULT_MODEL, Model
 from gad_yolo.core.spec import ModelSpec, anchor_count, group_ids
 from gad_yolo.core.validation import parse
-from gad_yolo.core.zones import Zones
+from gad_yolo.core.zones import EVERYWHERE, Zones
 from gad_yolo.inference import tiling
+from gad_yolo.inference.bulk import detect_all
 from gad_yolo.inference.views import Source, Views
 
-EVERYWHERE = Zones()
 DEFAULT_LIMITS = Limits()
 
 
@@ -72,16 +70,11 @@ class Detector:
         """Options: `confidence`, `iou`, `classes`, `max_detections` and `tiles`."""
         chosen = parse(Options, options)
         self.check(chosen)
+        if chosen.tiles != "off":
+            [(_, future)] = detect_all(self, [(None, image)], chosen)
+            return future.result()
         views = self.open(image, chosen)
-        inputs = [views.take()[1] for _ in views.letterboxes]
-        if len(inputs) == 1:
-            return self.finish(views, [self.infer(inputs, alone=True)[0]], chosen)
-        batches: list[list[Pixels]] = []
-        for _, same_shape in itertools.groupby(inputs, np.shape):
-            rest, size = list(same_shape), self.backend.max_batch
-            batches += [rest[start : start + size] for start in range(0, len(rest), size)]
-        with ThreadPoolExecutor(self.backend.lanes) as pool:
-            return self.finish(views, [*itertools.chain(*pool.map(self.infer, batches))], chosen)
+        return self.finish(views, [self.infer([views.take()[1]], alone=True)[0]], chosen)
 
     def check(self, options: Options) -> None:
         check_options(options, self.spec, self.limits)

@@ -6,24 +6,34 @@ import math
 import time
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gad_yolo.core.boxes import Floats
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import GadYoloError
 from gad_yolo.core.options import Options
-from gad_yolo.core.zones import Zones
-from gad_yolo.inference.detector import EVERYWHERE, Detector
+from gad_yolo.core.zones import EVERYWHERE, Zones
 from gad_yolo.inference.views import Source, Views
+
+if TYPE_CHECKING:
+    from gad_yolo.inference.detector import Detector
 
 log = logging.getLogger(__name__)
 STAGES = ("decode", "queue", "inference", "postprocess")
+
+
+def outcome_of(future: Future[Detections]) -> Detections | BaseException | None:
+    """None if it is unfinished or was cancelled."""
+    if not future.done() or future.cancelled():
+        return None
+    return future.exception() or future.result()
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     """Wait on `future` for the boxes or the error. Cancel it to drop the work."""
 
-    detector: Detector
+    detector: "Detector"
     source: Source
     options: Options
     camera_id: str | None = None
@@ -57,10 +67,7 @@ class Job:
 
     @property
     def outcome(self) -> Detections | BaseException | None:
-        """None if it is unfinished or was cancelled."""
-        if not self.future.done() or self.future.cancelled():
-            return None
-        return self.future.exception() or self.future.result()
+        return outcome_of(self.future)
 
     @property
     def tiled(self) -> bool:
