@@ -1,6 +1,5 @@
 """gad-yolo against its peers, in turns on the same cores: `python -m loadtest.compare --help`"""
 
-import asyncio
 import contextlib
 import os
 import statistics
@@ -13,9 +12,9 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from loadtest.client import answered, flat_out, percentile_ms
 from loadtest.contestant import OFFLINE, Contestant
 from loadtest.frames import read_frames
+from loadtest.wrk import drive
 
 SCRIPTS = Path(__file__).with_name("peers")
 PEERS = ("usual", "fast", "tuned")
@@ -49,7 +48,7 @@ def _spread(values: Sequence[float]) -> str:
 @click.option("--size", type=click.Choice(["t", "s", "c"]), default="t", help="The peers' size.")
 @click.option("--clients", default=6)
 @click.option("--rounds", default=5)
-@click.option("--seconds", default=5.0, help="Each turn's length.")
+@click.option("--seconds", default=5, help="Each turn's length.")
 @click.option("--peers-dir", type=Path, default=".peers", help="Their environment: about 6 GB.")
 def main(
     frames: Path,
@@ -57,7 +56,7 @@ def main(
     size: str,
     clients: int,
     rounds: int,
-    seconds: float,
+    seconds: int,
     peers_dir: Path,
 ) -> None:
     """Print the median and range, over the rounds, of each rate and of our ratio to each peer."""
@@ -76,12 +75,10 @@ def main(
         for _ in range(rounds):
             for name, contestant in contestants.items():
                 with contestant.turn():
-                    calls, rate = asyncio.run(flat_out(contestant.url, images, clients, seconds))
-                    alone, _rate = asyncio.run(flat_out(contestant.url, images, 1, seconds / 4))
-                if len(answered(calls + alone)) < len(calls + alone):
-                    raise click.ClickException(f"{name} failed some requests")
+                    rate = drive(contestant.url, images, clients, seconds).rate
+                    alone = drive(contestant.url, images, 1, max(1, seconds // 4))
                 rates[name].append(rate)
-                latencies[name].append(percentile_ms(alone, 50))
+                latencies[name].append(alone.median_ms)
                 click.echo(f"{name}: {rate:.1f} frames/s", err=True)
     rows = [
         {

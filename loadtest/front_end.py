@@ -3,7 +3,6 @@
 The service runs on a back end that costs nothing, and py-spy samples the interpreter lock.
 """
 
-import asyncio
 import contextlib
 import io
 import subprocess
@@ -15,9 +14,9 @@ import click
 from PIL import Image
 from tabulate import tabulate
 
-from loadtest.client import answered, flat_out, percentile_ms
 from loadtest.contestant import Contestant
 from loadtest.frames import read_frames
+from loadtest.wrk import drive
 
 SAMPLES_A_SECOND = 300
 SPARSE, CROWDED = "?confidence=0.9", "?confidence=0.1"
@@ -36,7 +35,7 @@ def _lock_ms(server: Contestant, frames: list[bytes], seconds: int) -> float:
         flags = f"--gil --nonblocking -f raw -r {SAMPLES_A_SECOND} -d {seconds} -p {server.pid}"
         spy = [str(Path(sys.executable).with_name("py-spy")), "record", "-o", stacks.name]
         with subprocess.Popen([*spy, *flags.split()], stdout=subprocess.PIPE, text=True) as sampler:
-            _, rate = asyncio.run(flat_out(server.url + SPARSE, frames, 16, seconds))
+            rate = drive(server.url + SPARSE, frames, 16, seconds).rate
             report = sampler.communicate()[0].split()
     # A stack that changes while it is read counts as an error, and it held the lock too.
     held = sum(int(report[report.index(word) + 1]) for word in ("Samples:", "Errors:"))
@@ -56,19 +55,18 @@ def main(frames: Path, threads: list[int], seconds: int) -> None:
         with contextlib.closing(Contestant([*serve, "--port"])) as server:
             server.warm(images)
             with server.turn():
-                calls, rate = asyncio.run(flat_out(server.url + SPARSE, images, 6, seconds))
+                rate = drive(server.url + SPARSE, images, 6, seconds).rate
                 few, many = (
-                    answered(asyncio.run(flat_out(server.url + query, images, 1, seconds / 2))[0])
+                    drive(server.url + query, images, 1, seconds).median_ms
                     for query in (SPARSE, CROWDED)
                 )
                 rows.append(
                     {
                         "threads": count,
                         "frames/s": rate,
-                        "failed": len(calls) - len(answered(calls)),
                         "lock, ms": _lock_ms(server, images, seconds),
                         "lock without decoding, ms": _lock_ms(server, thumbnails, seconds),
-                        "900 boxes add, ms": percentile_ms(many, 50) - percentile_ms(few, 50),
+                        "900 boxes add, ms": many - few,
                     }
                 )
     click.echo(tabulate(rows, "keys", "github", floatfmt=".3g"))
