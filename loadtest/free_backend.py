@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.backends.protocol import Backend, Target, Tuning
 from gad_yolo.backends.selection import Selection
 from gad_yolo.cli import main
 from gad_yolo.core.boxes import Floats, Pixels
@@ -14,7 +14,7 @@ from gad_yolo.core.repository import Model
 OBJECTS, CONFIDENT, CANDIDATES_EACH = 900, 20, 3
 
 
-class FreeBackend:
+class FreeBackend(Backend):
     target, max_batch, lanes = Target("free", "cpu", "fp32"), 16, 2
 
     def __init__(self) -> None:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 import prometheus_client as prometheus
@@ -60,7 +61,7 @@ class Metrics(Observer, Collector):
                 name, about, labels, "gad_yolo", registry=self.registry, buckets=buckets
             )
 
-        self._requests = counter("requests", "HTTP requests.", "route", "status")
+        self._requests = cache(counter("requests", "HTTP requests.", "route", "status").labels)
         self._latency = histogram("request_duration_seconds", "Answered /detect calls.", SECONDS)
         stages = histogram("stage_duration_seconds", "A frame's time by stage.", SECONDS, "stage")
         self._stages = {stage: stages.labels(stage) for stage in STAGES}
@@ -68,13 +69,13 @@ class Metrics(Observer, Collector):
         self._batches = histogram("batch_size", "Inputs in a batch.", BATCHES)
         dropped = counter("frames_dropped", "Frames that got no boxes.", "reason")
         self._dropped = {code: dropped.labels(reason) for code, reason in DROP_REASONS.items()}
-        self._detections = counter("detections", "Boxes returned.", "label")
+        self._detections = cache(counter("detections", "Boxes returned.", "label").labels)
         self._rate = Rate()
         gauge("fps", "Frames answered a second, over 5 s.").set_function(self._rate.value)
         self.queue_depth = gauge("queue_depth", "Frames waiting to be decoded.")
 
     def request(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
+        self._requests(route, status).inc()
         if route == "/detect" and status == 200:
             self._latency.observe(seconds)
 
@@ -99,7 +100,7 @@ class Metrics(Observer, Collector):
                 found.classes, np.bincount(found.class_id).tolist(), strict=False
             ):
                 if count:
-                    self._detections.labels(label).inc(count)
+                    self._detections(label).inc(count)
             if job.camera_id is not None:
                 self._count_camera(job.camera_id)
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.backends.protocol import Backend, Target, Tuning
 from gad_yolo.core.boxes import Floats, Pixels
 from gad_yolo.core.letterbox import resize
 from gad_yolo.core.repository import Arrays, Model, StoredModel
@@ -37,7 +37,7 @@ class _Recording:
     candidates: Tensor
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     """Folded and channels-last. On a GPU, each shape and batch size is replayed as a CUDA graph."""
 
     lanes = 1

@@ -47,6 +47,8 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(Gate, service.settings, service.metrics)
+    # A plain route answers first, without FastAPI's work for each request. Its twin is for /docs.
+    app.add_route("/detect", detect.detect, ["POST"], include_in_schema=False)
     for routes in (detect, status, camera_routes):
         app.include_router(routes.router)
 

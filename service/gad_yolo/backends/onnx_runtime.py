@@ -7,7 +7,7 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from gad_yolo.backends.lanes import Lanes
-from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.backends.protocol import Backend, Target, Tuning
 from gad_yolo.core.boxes import Floats, Pixels
 from gad_yolo.core.errors import BackendFailure
 from gad_yolo.core.manifest import StoredFile
@@ -28,7 +28,7 @@ def with_float_sampling(graph: bytes) -> bytes:
     return model.SerializeToString()
 
 
-class OnnxRuntimeBackend:
+class OnnxRuntimeBackend(Backend):
     lanes = 1
 
     def __init__(self, model: StoredModel, target: Target, tuning: Tuning) -> None:

@@ -1,13 +1,17 @@
 """What every runtime offers to the detector."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import platformdirs
 
 from gad_yolo.core.boxes import Floats, Pixels
 from gad_yolo.core.cpus import available_cpus
+from gad_yolo.core.spec import Shape
 
 
 @dataclass(frozen=True)
@@ -58,3 +62,15 @@ class Backend(Protocol):
 
     def run_probe(self, name: str, maps: Floats) -> Floats:
         """Run a stored probe graph the way that the model itself is run."""
+
+    def warm(self, shapes: Sequence[Shape]) -> None:
+        """Run every shape at every batch size, so that no request pays for a first time."""
+
+        def run_sizes(shape: Shape) -> None:
+            images = np.zeros((self.max_batch, shape[1], shape[0], 3), np.uint8)
+            # Lanes are taken in rotation, so each size runs on every one.
+            for size in np.arange(self.max_batch, 0, -1).repeat(self.lanes):
+                self.run(images[:size])
+
+        with ThreadPoolExecutor(self.lanes) as pool:
+            list(pool.map(run_sizes, shapes))

@@ -11,7 +11,7 @@ from gad_yolo.backends import cuda
 from gad_yolo.backends.cache import cache_path, cached
 from gad_yolo.backends.engine_builder import EngineBuilder, Profile
 from gad_yolo.backends.lanes import Lanes
-from gad_yolo.backends.protocol import Target, Tuning
+from gad_yolo.backends.protocol import Backend, Target, Tuning
 from gad_yolo.core.boxes import Floats, Pixels
 from gad_yolo.core.errors import BackendFailure
 from gad_yolo.core.manifest import StoredFile
@@ -49,7 +49,7 @@ class _Lane:
         return tuple(self._context.get_tensor_shape("output"))
 
 
-class TensorRtBackend:
+class TensorRtBackend(Backend):
     """One engine covers every batch size and shape. While one lane computes, the other copies."""
 
     lanes = 2

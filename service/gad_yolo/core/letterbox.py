@@ -39,14 +39,16 @@ class Letterbox:
     def apply(self, pixels: Pixels, pad_value: int) -> Pixels:
         """The window's RGB or RGBX pixels, at any resolution, to a (y, x, 3) input."""
         left, top, width, height = self.content
-        right, bottom = self.shape[0] - width - left, self.shape[1] - height - top
-        picture = resize(pixels, width, height)
-        if picture.shape[2] == 4:
-            picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB))
-        padding = top, bottom, left, right
-        return np.asarray(
-            cv2.copyMakeBorder(picture, *padding, cv2.BORDER_CONSTANT, value=(pad_value,) * 3)
-        )
+        padded = np.empty((self.shape[1], self.shape[0], 3), np.uint8)
+        rows = padded[top : top + height]
+        padded[:top] = padded[top + height :] = pad_value
+        rows[:, :left] = rows[:, left + width :] = pad_value
+        if pixels.shape[2] == 4:
+            picture = resize(pixels, width, height)
+            cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB, rows[:, left : left + width])
+        else:
+            resize(pixels, width, height, rows[:, left : left + width])
+        return padded
 
     def invert(self, xyxy: Floats) -> Floats:
         """Boxes in input pixels to boxes in source pixels, clipped to the window."""
@@ -68,9 +70,6 @@ def halve_towards(pixels: Pixels, width: float, height: float) -> Pixels:
     return pixels
 
 
-def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+def resize(pixels: Pixels, width: int, height: int, into: Pixels | None = None) -> Pixels:
     """Bilinear, after as many halvings as it takes for every source pixel to count."""
-    pixels = halve_towards(pixels, width, height)
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    return np.asarray(cv2.resize(pixels, (width, height)))
+    return np.asarray(cv2.resize(halve_towards(pixels, width, height), (width, height), into))

@@ -13,7 +13,7 @@ def nms(xyxy: Floats, scores: Floats, groups: Ints, threshold: float) -> Ints:
 
     They come by falling score.
     """
-    order = np.argsort(-scores, kind="stable")
+    order = (-scores).argsort(kind="stable")
     first, second = _overlapping(xyxy[order], groups[order], threshold)
     better, worse = np.minimum(first, second), np.maximum(first, second)
     # A box that is suppressed suppresses nothing. Each round settles one more link of any chain.
@@ -30,15 +30,15 @@ def _overlapping(xyxy: Floats, groups: Ints, threshold: float) -> tuple[Ints, In
     """Each pair of rows of one group whose IoU is above `threshold`, once."""
     # The groups lie side by side along x. In 64 bits that shift loses nothing.
     lefts = xyxy[:, 0] + groups * 2.0**30
-    order = np.argsort(lefts)
+    order = lefts.argsort()
     lefts, (x1, y1, x2, y2) = lefts[order], xyxy[order].T.astype(np.float64)
     # Such an overlap needs the other's left edge within this share of a box's width.
     nexts = np.arange(1, len(order) + 1)
-    counts = np.searchsorted(lefts, lefts + (1 - threshold) * (x2 - x1), "right") - nexts
-    a = np.repeat(nexts - 1, counts)
-    b = np.arange(len(a)) - np.repeat(np.cumsum(counts) - counts - nexts, counts)
+    counts = lefts.searchsorted(lefts + (1 - threshold) * (x2 - x1), "right") - nexts
+    a = (nexts - 1).repeat(counts)
+    b = np.arange(len(a)) - (counts.cumsum() - counts - nexts).repeat(counts)
     heights = np.minimum(y2[a], y2[b]) - np.maximum(y1[a], y1[b])
-    level = np.flatnonzero(heights > 0)
+    level = (heights > 0).nonzero()[0]
     a, b, areas = a[level], b[level], (x2 - x1) * (y2 - y1)
     shared = heights[level] * (np.minimum(x2[a], x2[b]) - x1[b])
     above = shared > threshold * (areas[a] + areas[b] - shared)

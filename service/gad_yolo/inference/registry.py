@@ -2,12 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from gad_yolo.backends.protocol import Target, Tuning
 from gad_yolo.backends.selection import Selection, open_model, select
@@ -35,21 +32,6 @@ class Served:
 
     def __str__(self) -> str:
         return f"{self.model.name}:{self.model.version}"
-
-
-def warm(detector: Detector) -> None:
-    """Run every shape at every batch size, so that no request pays for a first time."""
-    backend = detector.backend
-
-    def run(shape: tuple[int, int], alone: bool) -> None:
-        images = np.zeros((backend.max_batch, shape[1], shape[0], 3), np.uint8)
-        # Lanes are taken in rotation, so each size runs on every one.
-        for size in [1] if alone else np.arange(backend.max_batch, 0, -1).repeat(backend.lanes):
-            backend.run(images[:size], alone)
-
-    shapes = detector.spec.preprocessing.shapes
-    with ThreadPoolExecutor(backend.lanes) as pool:
-        list(pool.map(run, shapes * 2, [False] * len(shapes) + [True] * len(shapes)))
 
 
 class Registry:
@@ -96,7 +78,7 @@ class Registry:
         if not served:
             raise NotReady("the model is still loading")
         for entry in served:
-            if reference in (None, entry.model.name, str(entry)):
+            if reference is None or reference in (entry.model.name, str(entry)):
                 return entry
         loaded = ", ".join(map(str, served))
         raise ModelNotLoaded(f"model {reference!r} is not loaded; this service has {loaded}")
@@ -104,7 +86,7 @@ class Registry:
     def _serve(self, model: Model) -> Served:
         selection = select(model, self._target, self._tuning)
         detector = Detector(model.spec, selection.backend, self._limits)
-        warm(detector)
+        detector.backend.warm(model.spec.preprocessing.shapes)
         release_freed_memory()
         served = Served(model, selection, detector)
         fallen = ", having fallen back" if selection.rejected else ""

@@ -12,10 +12,7 @@ from gad_yolo_training.model.blocks import Conv
 
 BINS = 16
 MAX_LOGIT = 80.0
-"""Keeps the sums of exponentials within FP32. Trained logits stay below half of it."""
-_SUMS = torch.cat(
-    [torch.eye(4).kron(column[:, None]) for column in (torch.arange(BINS), torch.ones(BINS))], 1
-)
+"""Keeps the sums of exponentials within FP32."""
 
 
 class Prediction(NamedTuple):
@@ -32,7 +29,8 @@ class Prediction(NamedTuple):
 def decode_boxes(sides: Tensor, anchors: Tensor) -> Tensor:
     """Boxes as x1, y1, x2, y2 in input pixels. Always FP32: FP16 steps are 0.5 px above 512."""
     # The mean bin under a softmax, from two sums in one product: runtimes are slow on rows of 16.
-    sums = _SUMS.to(sides.device)
+    bins, each_side = torch.arange(BINS, device=sides.device), torch.eye(4, device=sides.device)
+    sums = torch.cat([each_side.kron(c[:, None]) for c in (bins, torch.ones_like(bins))], 1)
     weighted, total = (sides.float().clamp(-MAX_LOGIT, MAX_LOGIT).exp() @ sums).chunk(2, -1)
     distances = weighted / total
     near, far = (distances * anchors[..., 2:]).chunk(2, -1)
