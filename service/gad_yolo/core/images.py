@@ -11,13 +11,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from gad_yolo.core import jpeg
 from gad_yolo.core.boxes import Pixels
 from gad_yolo.core.errors import BadImage, GadYoloError, TooLarge
 from gad_yolo.core.letterbox import halve_towards
@@ -37,6 +37,7 @@ LARGE_PIXELS = 9_000_000
 _large_image = threading.Lock()
 
 # EXIF orientation: whether to swap the axes, then whether to reverse x and y.
+_AS_STORED = False, False, False
 _ORIENTATIONS = {
     2: (False, True, False),
     3: (False, True, True),
@@ -75,6 +76,15 @@ class Frame:
         return cls(pixels, width, height, (0, 0, width, height))
 
 
+class _Stored(NamedTuple):
+    """An image of which only the header has been read."""
+
+    size: tuple[int, int]
+    orientation: tuple[bool, bool, bool]
+    read: Callable[[int], tuple[Pixels, int]]
+    """Takes the most that its sides may be divided by, and gives pixels and the real divisor."""
+
+
 Reader = Callable[[LeastScale, int], Frame]
 """`decode` with its source filled in, or the like for a video frame."""
 
@@ -88,12 +98,14 @@ def decode(
         return _from_array(source, max_pixels)
     with _reading(max_pixels):
         if isinstance(source, Image.Image):
-            return _load(source, b"", least_scale, max_pixels)
+            return _load(_in_pillow(source, b""), least_scale, max_pixels)
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        if data.startswith(b"\xff\xd8"):
+        if data.startswith(jpeg.START):
             data = data.rstrip(b"\0")  # Space reserved for a file that was never finished.
+            with contextlib.suppress(*jpeg.DECLINED):
+                return _load(_flawless_jpeg(data), least_scale, max_pixels)
         with _open(data) as image:
-            return _load(image, data, least_scale, max_pixels)
+            return _load(_in_pillow(image, data), least_scale, max_pixels)
 
 
 def full_size(read: Reader) -> Pixels:
@@ -161,35 +173,27 @@ def require_size(width: int, height: int, max_pixels: int) -> None:
 def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
     # Pillow turns a TIFF by itself, and would decode a whole PNG to look for late metadata.
     if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
-        return False, False, False
+        return _AS_STORED
     try:
         tag = image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):  # Viewers too show such a picture as stored.
         tag = 1
-    return _ORIENTATIONS.get(tag, (False, False, False))
+    return _ORIENTATIONS.get(tag, _AS_STORED)
 
 
 def _upright(size: tuple[N, N], swap: bool) -> tuple[N, N]:
     return (size[1], size[0]) if swap else size
 
 
-def _load(
-    image: Image.Image,
-    data: bytes,
-    least_scale: LeastScale,
-    max_pixels: int,
-) -> Frame:
-    require_size(*image.size, max_pixels)
-    swap, reverse_x, reverse_y = _orientation(image)
-    width, height = _upright(image.size, swap)
+def _load(stored: _Stored, least_scale: LeastScale, max_pixels: int) -> Frame:
+    require_size(*stored.size, max_pixels)
+    swap, reverse_x, reverse_y = stored.orientation
+    width, height = _upright(stored.size, swap)
     scale = least_scale(width, height)
+    spare = min(width // max(1, round(width * scale)), height // max(1, round(height * scale)))
     with _large_image if width * height > LARGE_PIXELS else contextlib.nullcontext():
-        reduction = _reduce(image, scale, data) if data else 1
-        right, bottom = (side * reduction for side in _upright(image.size, swap))
-        jpeg = data and image.format in ("JPEG", "MPO")
-        pixels = _jpeg_pixels(image, data, reduction) if jpeg else _pixels(image)
-        if data:  # The image is ours, so its full-size pixels can go before the next is let in.
-            image.close()
+        pixels, divisor = stored.read(next((d for d in (8, 4, 2) if d <= spare), 1))
+        right, bottom = _upright((pixels.shape[1] * divisor, pixels.shape[0] * divisor), swap)
         pixels = halve_towards(pixels, *_upright((width * scale, height * scale), swap))
         if swap:
             pixels = np.asarray(cv2.transpose(pixels))
@@ -199,25 +203,29 @@ def _load(
     return Frame(pixels, width, height, (left, top, left + right, top + bottom))
 
 
-def _reduce(image: Image.Image, scale: float, data: bytes) -> int:
-    """Ask for a JPEG at 1/2, 1/4 or 1/8 of its size, and return the divisor."""
-    if isinstance(image, ImageFile.ImageFile):
+def _flawless_jpeg(data: bytes) -> _Stored:
+    size = jpeg.stored_size(data)
+    orientation = _AS_STORED if jpeg.is_bare(data) else _orientation(_open(data))
+    return _Stored(size, orientation, lambda divisor: (jpeg.reduced(data, size, divisor), divisor))
+
+
+def _in_pillow(image: Image.Image, data: bytes) -> _Stored:
+    """`data` is what it was opened from. Without any, it is the caller's and is left as it is."""
+
+    def read(divisor: int) -> tuple[Pixels, int]:
+        if not data:
+            return _pixels(image), 1
+        assert isinstance(image, ImageFile.ImageFile)
         image.decodermaxblock = len(data)  # One call to the decoder, not one for each 64 KiB.
-    width, height = image.size
-    drafted = image.draft(None, (max(1, round(width * scale)), max(1, round(height * scale))))
-    return round(width / drafted[1][2]) if drafted else 1
+        width, height = image.size
+        drafted = image.draft(None, (width // divisor, height // divisor))
+        pixels = _pixels(image)
+        if image.format in ("JPEG", "MPO") and _ends_early(data, pixels):
+            raise BadImage("the image is truncated: its data ends before its last row")
+        image.close()  # Its full-size pixels go before the next large image is let in.
+        return pixels, round(width / drafted[1][2]) if drafted else 1
 
-
-def _jpeg_pixels(image: Image.Image, data: bytes, reduction: int) -> Pixels:
-    """A flawless JPEG is decoded straight into its array, which takes a fifth less time."""
-    if image.mode in ("RGB", "L"):
-        width, height = image.size if reduction > 1 else (0, 0)
-        with contextlib.suppress(ValueError):
-            return simplejpeg.decode_jpeg(data, min_width=width, min_height=height, strict=True)
-    pixels = _pixels(image)
-    if _ends_early(data, pixels):
-        raise BadImage("the image is truncated: its data ends before its last row")
-    return pixels
+    return _Stored(image.size, _orientation(image), read)
 
 
 def _pixels(image: Image.Image) -> Pixels:

@@ -171,3 +171,23 @@ def test_damage_gives_a_picture_or_a_refusal(form, place, junk):
     except (BadImage, TooLarge):
         return
     assert frame.pixels.shape[:2] == (frame.height, frame.width)
+
+
+@pytest.mark.parametrize("factors", [0x11, 0x21, 0x12, 0x22, 0x41, 0x14, 0x31, 0x13, 0x42])
+def test_every_chroma_layout_is_read(factors):
+    """Mid grey has the same data in each, as long as the blocks add up."""
+    across, down = divmod(factors, 16)
+    data = encode(Image.new("RGB", (8, 8), (128,) * 3), subsampling=0)
+    frame, scan = data.index(b"\xff\xc0"), data.index(b"\xff\xda") + 14
+    bits = "001010" * across * down + "0000" * 2  # Each block: no change of DC, and then its end.
+    blocks = int(bits + "1" * (-len(bits) % 8), 2).to_bytes(-(-len(bits) // 8))
+    data = data[: frame + 11] + bytes([factors]) + data[frame + 12 : scan] + blocks + b"\xff\xd9"
+    assert distance(data, np.full((8, 8, 3), 128)) == 0
+
+
+def test_a_turn_is_found_wherever_its_segment_lies():
+    (exif := Image.Exif())[0x0112] = 6
+    segment = b"\xff\xe1" + (len(exif.tobytes()) + 2).to_bytes(2) + exif.tobytes()
+    for before in (b"", b"\xff", b"\xff\xfe\0\4\xff\xda", b"\xff\xfe\0\2" * 40):
+        data = encode(IMAGE).replace(b"\xff\xda", before + segment + b"\xff\xda", 1)
+        assert pixels(data).shape == (160, 90, 3)
