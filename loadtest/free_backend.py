@@ -1,6 +1,5 @@
 """The `gad-yolo` program, on a back end that returns one fixed, crowded answer at no cost."""
 
-from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -28,10 +27,12 @@ class FreeBackend(Backend):
     def run(self, images: Pixels, alone: bool = False) -> Floats:
         return np.broadcast_to(self._answer, (len(images), *self._answer.shape))
 
+    def run_probe(self, name: str, maps: Floats) -> Floats:
+        raise NotImplementedError("a fixed answer has nothing to prove")
+
 
 def _select(model: Model, wanted: Target, tuning: Tuning) -> Selection:
-    backend: Any = FreeBackend()
-    return Selection(backend, [], {})
+    return Selection(FreeBackend(), [], {})
 
 
 if __name__ == "__main__":

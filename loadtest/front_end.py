@@ -29,13 +29,13 @@ def _thumbnail(frame: bytes) -> bytes:
     return data.getvalue().ljust(len(frame), b"x")
 
 
-def _lock_ms(server: Contestant, frames: list[bytes], seconds: int) -> float:
+def _lock_ms(server: Contestant, frames: list[bytes], clients: int, seconds: int) -> float:
     """Lock time for each request. On busy cores it includes time that its holder is off them."""
     with tempfile.NamedTemporaryFile("r") as stacks:
         flags = f"--gil --nonblocking -f raw -r {SAMPLES_A_SECOND} -d {seconds} -p {server.pid}"
         spy = [str(Path(sys.executable).with_name("py-spy")), "record", "-o", stacks.name]
         with subprocess.Popen([*spy, *flags.split()], stdout=subprocess.PIPE, text=True) as sampler:
-            rate = drive(server.url + SPARSE, frames, 16, seconds).rate
+            rate = drive(server.url + SPARSE, frames, clients, seconds).rate
             report = sampler.communicate()[0].split()
     # A stack that changes while it is read counts as an error, and it held the lock too.
     held = sum(int(report[report.index(word) + 1]) for word in ("Samples:", "Errors:"))
@@ -45,7 +45,7 @@ def _lock_ms(server: Contestant, frames: list[bytes], seconds: int) -> float:
 @click.command(context_settings={"show_default": True})
 @click.option("--frames", type=Path, required=True, help="A JPEG, or a folder of them.")
 @click.option("--threads", type=int, multiple=True, default=[1, 2], help="Repeats.")
-@click.option("--seconds", default=5)
+@click.option("--seconds", default=10)
 def main(frames: Path, threads: list[int], seconds: int) -> None:
     """Print the rate, the lock time and the cost of a crowded reply, by decoding threads."""
     images, rows = read_frames(frames), []
@@ -64,8 +64,9 @@ def main(frames: Path, threads: list[int], seconds: int) -> None:
                     {
                         "threads": count,
                         "frames/s": rate,
-                        "lock, ms": _lock_ms(server, images, seconds),
-                        "lock without decoding, ms": _lock_ms(server, thumbnails, seconds),
+                        "lock, 1 client, ms": _lock_ms(server, images, 1, seconds),
+                        "16 clients": _lock_ms(server, images, 16, seconds),
+                        "16, nothing to decode": _lock_ms(server, thumbnails, 16, seconds),
                         "900 boxes add, ms": many - few,
                     }
                 )

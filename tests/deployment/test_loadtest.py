@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from loadtest.frames import fault_in
-from tests.support import ROOT, free_port, run
+from tests.support import ROOT, free_port, run, tool
 
 LOCUST = [sys.executable, "-m", "locust", "-f", ROOT / "loadtest" / "locustfile.py"]
 BRIEF = ["--headless", "--users", 4, "--spawn-rate", 4, "--run-time", "2s", "--only-summary"]
@@ -45,3 +45,16 @@ def test_capacity_gives_a_number_of_cameras(server):
     flags = "--url", server.url, "--fps", 4, "--p95-ms", 5000, "--seconds", 1
     done = run("-m", "loadtest.capacity", *flags, program=[sys.executable], cwd=ROOT)
     assert int(done.stdout.split()[0]) >= 1, done.stderr
+
+
+def test_wrk_gives_a_rate_and_stops_at_a_refusal(server, tmp_path):
+    tool("wrk")
+    turns = "-m", "loadtest.turns", server.url, "--rounds", 1, "--seconds", 1
+    before = server.metric("frames_total")
+    done = run(*turns, program=[sys.executable], cwd=ROOT)
+    rate = float(done.stdout.splitlines()[-1].split("|")[3])
+    assert 0 < rate < server.metric("frames_total") - before
+    (tmp_path / "page.jpg").write_text("<html>")
+    done = run(*turns, "--frames", tmp_path, program=[sys.executable], cwd=ROOT)
+    assert done.returncode == 1
+    assert "failed some requests" in done.stderr

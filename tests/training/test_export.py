@@ -102,6 +102,16 @@ def test_the_graphs_are_dynamic_at_opset_18_and_decode_boxes_in_fp32(model):
         assert str(ROOT).encode() not in data
 
 
+def test_int8_does_not_round_a_bottlenecks_branch_before_its_sum(model):
+    nodes = onnx.load_from_string(model.read(model.graph("int8"))).graph.node
+    makers = {name: node.op_type for node in nodes for name in node.output}
+    sums = [node for node in nodes if node.op_type == "Add" and "bottlenecks" in node.name]
+    assert len(sums) == 42
+    assert {tuple(makers[name] for name in node.input) for node in sums} == {
+        ("DequantizeLinear", "Mul")
+    }
+
+
 @pytest.mark.parametrize("name", ["toy", "traffic-t"])
 def test_int8_is_the_default_only_within_its_budget(toy_model, name):
     manifest = StoredModel.open(locate(name, toy_model.repository)).spec

@@ -47,7 +47,7 @@ class Letterbox:
             picture = resize(pixels, width, height)
             cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB, rows[:, left : left + width])
         else:
-            resize(pixels, width, height, rows[:, left : left + width])
+            resize(pixels, width, height, into=rows[:, left : left + width])
         return padded
 
     def invert(self, xyxy: Floats) -> Floats:
@@ -70,6 +70,6 @@ def halve_towards(pixels: Pixels, width: float, height: float) -> Pixels:
     return pixels
 
 
-def resize(pixels: Pixels, width: int, height: int, into: Pixels | None = None) -> Pixels:
+def resize(pixels: Pixels, width: int, height: int, *, into: Pixels | None = None) -> Pixels:
     """Bilinear, after as many halvings as it takes for every source pixel to count."""
     return np.asarray(cv2.resize(halve_towards(pixels, width, height), (width, height), into))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -38,6 +40,24 @@ def test_an_image_gets_the_same_answer_anywhere_in_a_batch(model, backend):
     for answer in (first, last):
         require(compare_candidates("in a batch", expected, answer, "fp32"))
     assert not all(check.passed for check in compare_candidates("", expected, other, "int8"))
+
+
+def test_openvino_keeps_the_same_candidates_in_the_same_order_as_the_graph(model):
+    runtime = open_backend(model, Target("openvino", "cpu", "fp32"), Tuning())
+    (actual,), expected = runtime.run(model.known_answer["input"][None]), model.known_answer["fp32"]
+    np.testing.assert_allclose(actual[:, 4], expected[:, 4], rtol=1e-3, atol=1e-6)
+    assert (np.diff(actual[:, 4]) <= 0).all()
+
+
+def test_a_warm_back_end_compiles_nothing_more_and_answers_as_before(toy_model, monkeypatch):
+    model = StoredModel.open(toy_model.folder)
+    runtime = open_backend(model, Target("openvino", "cpu", "int8"), Tuning(threads=2))
+    before = runtime.run(known := model.known_answer["input"][None])
+    runtime.warm(shapes := model.spec.preprocessing.shapes)
+    monkeypatch.delattr(type(runtime), "_compile")
+    for (width, height), alone in itertools.product(shapes, (False, True)):
+        assert runtime.run(np.zeros((1, height, width, 3), np.uint8), alone).shape == before.shape
+    np.testing.assert_array_equal(runtime.run(known), before)
 
 
 @pytest.mark.parametrize(

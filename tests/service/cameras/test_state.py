@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
 import av
@@ -113,6 +115,29 @@ def test_the_newest_frame_wins_and_the_others_are_never_decoded(monkeypatch):
         wait_until(lambda: camera.state == "live")
         puller.stop()
     assert taken == [camera.current().capture] == captures[-1:]
+
+
+def test_an_answered_frame_is_freed_without_the_garbage_collector(monkeypatch):
+    captures, detector = weakref.WeakSet(), blob_detector()
+    camera = Camera(CameraConfig(id="a", fps=50), events.Events())
+
+    def source(address, wanted, stop):
+        while not stop.wait(0.02):
+            captures.add(capture := Capture(encode(moving(0))))
+            yield capture
+
+    monkeypatch.setattr("gad_yolo.cameras.puller.read_source", source)
+    registry = SimpleNamespace(get=lambda: SimpleNamespace(detector=detector))
+    gc.disable()
+    try:
+        with Scheduler(1, 1, 1) as scheduler:
+            puller = Puller(camera, Address("rtsp", ""), registry, scheduler)
+            wait_until(lambda: len(detector.backend.batches) > 20)
+            puller.stop()
+            puller.join(30)
+        assert len(captures) < 5
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(("decoding", "jump"), [(0.01, 0), (0.06, 0), (0.01, 30)])

@@ -43,6 +43,16 @@ def test_the_pictures_edges_map_back_to_the_frames(width, height, placement):
     np.testing.assert_allclose(letterbox.invert(boxes), expected, atol=0.01)
 
 
+@given(sides, sides, st.sampled_from([3, 4]))
+def test_all_but_the_picture_is_padding(width, height, channels):
+    letterbox = Letterbox.fit((0, 0, width, height), SHAPES)
+    left, top, across, down = letterbox.content
+    expected = np.full((*letterbox.shape[::-1], 3), 114, np.uint8)
+    expected[top : top + down, left : left + across] = 1, 2, 3
+    picture = np.full((7, 9, channels), (1, 2, 3, 4)[:channels], np.uint8)
+    assert np.array_equal(letterbox.apply(picture, 114), expected)
+
+
 @pytest.mark.parametrize("size", [(3775, 1571), (1571, 3775), (5121, 2881), (641, 359), (333, 777)])
 @pytest.mark.parametrize("orientation", [1, 3, 6])
 def test_boxes_are_exact_at_odd_sizes_through_reduced_decoding(size, orientation):
