@@ -117,7 +117,7 @@ def test_a_lone_frame_waits_for_nothing_and_a_backlog_shares_batches():
 
 @pytest.mark.parametrize("tiles", ["off", "8x8"])
 def test_a_flood_takes_nothing_from_a_quiet_camera(tiles):
-    detector, turns = blob_detector(), []
+    detector = blob_detector()
     with Scheduler(1, 1, 1, QueueLimits(20, 1 << 20, 20, 1 << 20)) as scheduler:
         fillers = hold(scheduler, detector)
         scheduler.submit(

@@ -30,7 +30,11 @@ class Card {
     this.element.dataset.state = this.part(".state").textContent = state;
     this.part(".rate").textContent = `${fps.toFixed(1)} frames/s`;
     this.part(".cause").textContent = state === "live" ? "" : (error ?? state);
-    if (state !== "live") this.shown = null; // Old boxes must not pass for current ones.
+    if (state !== "live") {
+      // Old boxes must not pass for current ones, and a restarted camera counts from 1 again.
+      this.shown = null;
+      this.results.clear();
+    }
     this.redraw();
   }
 
