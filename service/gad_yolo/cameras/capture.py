@@ -5,17 +5,20 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import av
 from PIL import Image
 
 from gad_yolo.core.images import Frame, LeastScale, decode, full_size
 from gad_yolo.core.video import from_video
 
+if TYPE_CHECKING:
+    import av
+
 
 @dataclass(eq=False)
 class Capture:
-    picture: bytes | av.VideoFrame
+    picture: "bytes | av.VideoFrame"
     arrived: float = field(default_factory=time.monotonic)
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 

@@ -5,18 +5,20 @@ import contextlib
 import threading
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gad_yolo.cameras.camera import Camera
 from gad_yolo.cameras.capture import Capture
 from gad_yolo.cameras.config import CameraConfig
 from gad_yolo.cameras.events import Events
-from gad_yolo.cameras.puller import Puller
 from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import NotFound
 from gad_yolo.inference.job import Job
 from gad_yolo.inference.registry import Registry
 from gad_yolo.inference.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from gad_yolo.cameras.puller import Puller
 
 TICK_SECONDS = 0.5
 T = TypeVar("T")
@@ -110,6 +112,9 @@ class Fleet:
             self._pullers.pop(camera).stop()
         for camera in self.by_id.values():
             if self._scheduler and camera.config.url and camera not in self._pullers:
+                # FFmpeg and the HTTP client take 20 MB, which only a camera with a source needs.
+                from gad_yolo.cameras.puller import Puller
+
                 self._pullers[camera] = Puller(
                     camera, camera.config.url, self._registry, self._scheduler
                 )

@@ -1,13 +1,16 @@
 """Tells a frozen picture from a quiet road: a working sensor is never free of noise."""
 
 import zlib
+from typing import TYPE_CHECKING
 
-import av
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from gad_yolo.cameras.capture import Capture
+
+if TYPE_CHECKING:
+    import av
 
 FROZEN_SECONDS = 20.0
 NOISE = 0.15
@@ -51,7 +54,7 @@ class Stillness:
         self.frozen = capture.arrived - self._changed >= FROZEN_SECONDS
 
 
-def _luma(picture: av.VideoFrame) -> NDArray[np.uint8]:
+def _luma(picture: "av.VideoFrame") -> NDArray[np.uint8]:
     """Evenly spaced bytes of the first plane, about 500 across. No colour is converted."""
     plane, step = picture.planes[0], max(1, picture.width // 480)
     rows = np.asarray(plane, np.uint8)[: plane.height * plane.line_size].reshape(plane.height, -1)

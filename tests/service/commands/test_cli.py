@@ -8,6 +8,7 @@ from PIL import Image
 
 from tests.support import FRAME, FRAME_PATH, call, refusal, run
 from tests.support.cameras import moving, write_video
+from tests.support.server import Server
 
 
 def lines(result):
@@ -79,6 +80,13 @@ def test_serving_needs_no_torch_and_a_missing_extra_is_named():
         done = run(*arguments, program=program)
         assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
         assert f"the '{extra}' extra" in done.stderr
+
+
+def test_a_service_without_sources_loads_neither_ffmpeg_nor_an_http_client(tmp_path):
+    (cameras := tmp_path / "cameras.yaml").write_text("cameras: [{id: posts}]")
+    with Server("--cameras", cameras, program=without("av", "httpx")) as server:
+        assert len(server.boxes(camera_id="posts")) >= 8
+        assert server.get("/cameras/posts/frame").content == FRAME
 
 
 def test_help_loads_nothing_heavy():
