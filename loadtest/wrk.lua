@@ -1,5 +1,8 @@
 -- Posts the files named after `--` in rotation, and prints the figures as one line of JSON.
-local requests, sent = {}, 0
+-- The key is read here, since other users of the machine can see a command's arguments.
+local requests, sent, key = {}, 0, os.getenv("GAD_YOLO_API_KEY")
+wrk.headers["Content-Type"] = "image/jpeg"
+wrk.headers["Authorization"] = key and "Bearer " .. key
 
 function init(paths)
   for index, path in ipairs(paths) do

@@ -1,4 +1,4 @@
-"""Load from wrk, for ratios: a Python client would take a twentieth of the server's two cores."""
+"""Load from wrk, for ratios: a Python client would take 4% of the server's two cores."""
 
 import json
 import shutil
@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
-
-from loadtest.frames import headers
 
 SCRIPT = Path(__file__).with_suffix(".lua")
 
@@ -27,7 +25,6 @@ def drive(url: str, frames: Sequence[bytes], clients: int, seconds: int) -> Turn
     if not shutil.which("wrk"):
         raise click.ClickException("this needs wrk: install it with apt or brew")
     flags = f"--threads 1 --connections {clients} --duration {seconds} --timeout 60".split()
-    flags += [f"--header={name}: {value}" for name, value in headers().items()]
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, str(index)) for index in range(len(frames))]
         for path, frame in zip(paths, frames, strict=True):
