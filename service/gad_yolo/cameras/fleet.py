@@ -63,9 +63,10 @@ class Fleet:
     async def stream(self, wanted: set[str]) -> AsyncIterator[bytes]:
         """Server-sent events, from the present state on. An empty set means every camera."""
         with self.events.listen(wanted) as listener:
-            for camera in self.by_id.values():
-                if not wanted or camera.config.id in wanted:
-                    yield camera.state_event()
+            # As one piece, so that a relay's backlog holds them however many there are.
+            heard = (camera for name, camera in self.by_id.items() if not wanted or name in wanted)
+            if states := b"".join(camera.state_event() for camera in heard):
+                yield states
             while (messages := await listener.next()) is not None:
                 yield messages
 

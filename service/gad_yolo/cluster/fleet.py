@@ -77,9 +77,9 @@ class SharedFleet(Fleet):
                     merged.put(event)
             if time.monotonic() >= absent_from:
                 absent_from = math.inf
-                for name in wanted or self.configs:
-                    if self.share_of(name) == share:
-                        merged.put(status_event(status_of(name)))
+                names = (name for name in wanted or self.configs if self.share_of(name) == share)
+                if states := b"".join(status_event(status_of(name)) for name in names):
+                    merged.put(states)
             await asyncio.sleep(1 if absent_from == math.inf else RETRY_SECONDS)
 
     async def _ask(self, share: int, method: str, *args: Any, wait: float = ANSWER_SECONDS) -> Any:
