@@ -14,7 +14,6 @@ from gad_yolo.api.bodies import parse_body
 from gad_yolo.api.replies import CLIENT_GONE, JsonReply, error_body
 from gad_yolo.api.service import Service
 from gad_yolo.api.uploads import SMALL
-from gad_yolo.core.detections import Detections
 from gad_yolo.core.errors import BadImage, BadOption, DeadlinePassed, TooLarge
 from gad_yolo.core.validation import parse
 from gad_yolo.core.zones import EVERYWHERE
@@ -153,15 +152,13 @@ async def _wait(request: Request, jobs: Sequence[Job]) -> None:
 def _reply(model: dict[str, str], names: list[str], places: list[Job | BadImage]) -> Response:
     results, answered, faults = [], [], []
     for name, place in zip(names, places, strict=True):
-        outcome = place.outcome if isinstance(place, Job) else place
-        if isinstance(outcome, OWN_FAULTS):
-            faults.append(outcome)
-            results.append({"name": name, **error_body(outcome)})
-        else:
-            assert isinstance(place, Job)
-            assert isinstance(outcome, Detections)
+        fault = place.future.exception() if isinstance(place, Job) else place
+        if isinstance(fault, OWN_FAULTS):
+            faults.append(fault)
+            results.append({"name": name, **error_body(fault)})
+        elif isinstance(place, Job):
             answered.append(place)
-            results.append({"name": name, **outcome.to_dict()})
+            results.append({"name": name, **place.future.result().to_dict()})
     if not answered:
         lead = f"none of the {len(names)} images can be read; {names[0]}: " if names[1:] else ""
         raise type(faults[0])(f"{lead}{faults[0]}")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from gad_yolo.core.images import Frame, LeastScale, decode, full_size
+from gad_yolo.core.jpeg import START as JPEG_START
 from gad_yolo.core.video import from_video
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Capture:
 
     @cached_property
     def jpeg(self) -> bytes:
-        if isinstance(self.picture, bytes) and self.picture.startswith(b"\xff\xd8"):
+        if isinstance(self.picture, bytes) and self.picture.startswith(JPEG_START):
             return self.picture
         output = io.BytesIO()
         Image.fromarray(full_size(self.decode)).save(output, "JPEG", quality=85)

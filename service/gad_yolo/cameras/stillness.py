@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gad_yolo.cameras.capture import Capture
+from gad_yolo.core import jpeg
 
 if TYPE_CHECKING:
     import av
@@ -36,7 +37,7 @@ class Stillness:
     def see(self, capture: Capture) -> None:
         picture = capture.picture
         if isinstance(picture, bytes):
-            start = picture.find(b"\xff\xda") if picture.startswith(b"\xff\xd8") else 0
+            start = picture.find(jpeg.SCAN) if picture.startswith(jpeg.START) else 0
             digest = zlib.crc32(memoryview(picture)[max(0, start) :])
             changed, self._digest = digest != self._digest, digest
         elif picture.key_frame or self._keyframe is None:

@@ -97,8 +97,9 @@ def decode(
     if isinstance(source, np.ndarray):
         return _from_array(source, max_pixels)
     with _reading(max_pixels):
-        if isinstance(source, Image.Image):
-            return _load(_in_pillow(source, b""), least_scale, max_pixels)
+        if isinstance(source, Image.Image):  # It is the caller's, so it is not reduced or closed.
+            given = _Stored(source.size, _orientation(source), lambda _: (_pixels(source), 1))
+            return _load(given, least_scale, max_pixels)
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
         if data.startswith(jpeg.START):
             data = data.rstrip(b"\0")  # Space reserved for a file that was never finished.
@@ -209,13 +210,10 @@ def _flawless_jpeg(data: bytes) -> _Stored:
     return _Stored(size, orientation, lambda divisor: (jpeg.reduced(data, size, divisor), divisor))
 
 
-def _in_pillow(image: Image.Image, data: bytes) -> _Stored:
-    """`data` is what it was opened from. Without any, it is the caller's and is left as it is."""
+def _in_pillow(image: ImageFile.ImageFile, data: bytes) -> _Stored:
+    """`data` is what it was opened from."""
 
     def read(divisor: int) -> tuple[Pixels, int]:
-        if not data:
-            return _pixels(image), 1
-        assert isinstance(image, ImageFile.ImageFile)
         image.decodermaxblock = len(data)  # One call to the decoder, not one for each 64 KiB.
         width, height = image.size
         drafted = image.draft(None, (width // divisor, height // divisor))

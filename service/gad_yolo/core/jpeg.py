@@ -11,7 +11,7 @@ from gad_yolo.core.boxes import Pixels
 
 DECLINED = ValueError, KeyError
 """The second is for a chroma layout that simplejpeg has no name for."""
-START, _SCAN = b"\xff\xd8", b"\xff\xda"
+START, SCAN = b"\xff\xd8", b"\xff\xda"
 _BARE = {bytes([0xFF, kind]) for kind in (0xC0, 0xC2, 0xC4, 0xDB, 0xDD, 0xE0, 0xFE)}
 """The segments of a frame's layout and tables, JFIF's own, and comments."""
 
@@ -28,9 +28,10 @@ def is_bare(data: bytes) -> bool:
     """Whether it surely has no metadata. Asking Pillow would take a seventh of a request's lock."""
     at = len(START)
     for _ in range(16):
-        if data[at : at + 2] in _BARE:
-            at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    return data[at : at + 2] == _SCAN
+        if data[at : at + 2] not in _BARE:
+            break
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return data[at : at + 2] == SCAN
 
 
 def reduced(data: bytes, size: tuple[int, int], divisor: int) -> Pixels:
